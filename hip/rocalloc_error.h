@@ -1,0 +1,13 @@
+// The exception that the host library throws.
+#pragma once
+
+#include <stdexcept>
+
+namespace rocalloc {
+
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+}  // namespace rocalloc

@@ -1,0 +1,79 @@
+// The host's side of rocalloc: HostHeap owns a heap that kernels use through rocalloc::Heap.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "rocalloc.h"
+#include "rocalloc_error.h"
+
+namespace rocalloc {
+
+struct Options {
+  static constexpr std::size_t kDeviceMemory = ~std::size_t{0};
+  static constexpr int kCurrentDevice = -1;
+
+  std::size_t initial = 0;            // committed at the start; equal to `limit` for a fixed heap
+  std::size_t limit = kDeviceMemory;  // never exceeded, metadata included
+  int device = kCurrentDevice;
+  bool checked = false;  // look for the program's memory bugs; ROCALLOC_CHECKED=1 also turns it on
+};
+
+// The blocks of one size class. Runs of whole pages are counted together, with a block_size of 0.
+struct ClassStats {
+  std::uint64_t block_size = 0;
+  std::uint64_t live_blocks = 0;
+  std::uint64_t live_bytes = 0;
+  std::uint64_t reserved_bytes = 0;  // the pages given to this class
+};
+
+struct Stats {
+  std::uint64_t live_blocks = 0;
+  std::uint64_t live_bytes = 0;       // the sum of the usable sizes
+  std::uint64_t occupied_bytes = 0;   // pages that hold at least one live block
+  std::uint64_t committed_bytes = 0;  // taken from the driver, metadata included
+  std::uint64_t failed_allocations = 0;
+  std::uint64_t host_calls = 0;
+  std::vector<ClassStats> classes;  // those that have pages, by size; page runs last
+};
+
+// A range of device addresses.
+struct Span {
+  std::uint64_t address = 0;
+  std::uint64_t size = 0;
+};
+
+// Every call but heap() and device() waits for the device first, and so does destruction.
+class HostHeap {
+ public:
+  explicit HostHeap(const Options& options = {});
+  // A fixed heap inside the caller's device memory. Only `device` and `checked` are read.
+  HostHeap(void* buffer, std::size_t bytes, const Options& options = {});
+  HostHeap(HostHeap&&) noexcept;
+  HostHeap& operator=(HostHeap&&) noexcept;
+  ~HostHeap();
+
+  Heap heap() const;
+  int device() const;
+
+  Stats stats() const;
+  // Checks the metadata; throws and says what is wrong.
+  void verify() const;
+  // Gives free memory back to the driver, and returns how many bytes.
+  std::size_t trim();
+  // Frees every block.
+  void reset();
+  // The committed ranges that can hold blocks, by address.
+  std::vector<Span> regions() const;
+  // The live blocks with their usable sizes, by address.
+  std::vector<Span> blocks() const;
+
+ private:
+  class Owner;
+  Owner& owner() const;
+  std::unique_ptr<Owner> owner_;
+};
+
+}  // namespace rocalloc
