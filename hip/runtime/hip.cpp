@@ -1,0 +1,111 @@
+// The hip back end. Growth goes through HSA, in hsa_memory.cpp.
+#include <cstring>
+
+#include "hsa_memory.h"
+#include "vendor.h"
+
+namespace rocalloc::detail::runtime {
+
+// Assumed where the driver does not say, so that no deadline comes early.
+constexpr std::uint64_t kFastestWallClock = 100'000'000;
+
+#if HIP_VERSION_MAJOR >= 6
+
+namespace {
+
+hipMemoryType memory_type(const hipPointerAttribute_t& attributes) { return attributes.type; }
+
+std::uint64_t wall_clock_ticks_per_second(int device) {
+  int kilohertz = 0;
+  ROCALLOC_CALL(DeviceGetAttribute, &kilohertz, hipDeviceAttributeWallClockRate, device);
+  return kilohertz > 0 ? std::uint64_t{1000} * static_cast<unsigned>(kilohertz) : kFastestWallClock;
+}
+
+}  // namespace
+
+#else  // All that HIP 5 needs. Its HSA has no virtual memory, so hsa_memory.cpp is empty.
+
+namespace {
+
+hipMemoryType memory_type(const hipPointerAttribute_t& attributes) { return attributes.memoryType; }
+std::uint64_t wall_clock_ticks_per_second(int) { return kFastestWallClock; }
+
+}  // namespace
+
+std::string why_growth_is_unavailable() { return "growth needs ROCm 6 or later"; }
+std::unique_ptr<AddressRange> AddressRange::reserve(std::size_t) {
+  throw Error(why_growth_is_unavailable());
+}
+bool hsa::copied(void*, const void*, std::size_t) { return false; }
+bool hsa::zeroed(void*, std::size_t) { return false; }
+
+#endif
+
+DeviceInfo device_info(int device) {
+  hipDeviceProp_t properties{};
+  ROCALLOC_CALL(GetDeviceProperties, &properties, device);
+  const auto units = static_cast<unsigned>(properties.multiProcessorCount);
+  const auto wave_size = static_cast<unsigned>(properties.warpSize);
+  const std::string target = properties.gcnArchName;  // such as gfx90a:sramecc+:xnack-
+  return {properties.name,
+          target.substr(0, target.find(':')),
+          wave_size,
+          units,
+          units * (static_cast<unsigned>(properties.maxThreadsPerMultiProcessor) / wave_size),
+          properties.totalGlobalMem,
+          wall_clock_ticks_per_second(device)};
+}
+
+// HIP has one context a device.
+DeviceScope::DeviceScope(int device) : previous_device_(current_device()) {
+  check(hipSetDevice(device), "hipSetDevice of device " + std::to_string(device));
+}
+
+DeviceScope::~DeviceScope() { succeeded(hipSetDevice(previous_device_)); }
+
+void copy(void* to, const void* from, std::size_t bytes) {
+  const OutsideCapture outside;
+  if (hsa::copied(to, from, bytes)) return;
+  ROCALLOC_CALL(Memcpy, to, from, bytes, hipMemcpyDefault);
+  ROCALLOC_CALL(StreamSynchronize, nullptr);  // a copy within the device returns early
+}
+
+void zero(void* device_memory, std::size_t bytes) {
+  const OutsideCapture outside;
+  if (hsa::zeroed(device_memory, bytes)) return;
+  ROCALLOC_CALL(Memset, device_memory, 0, bytes);
+  ROCALLOC_CALL(StreamSynchronize, nullptr);
+}
+
+std::size_t device_bytes_from(const void* pointer) {
+  hipPointerAttribute_t attributes{};
+  const Status status = hipPointerGetAttributes(&attributes, pointer);
+  // Some releases answer so for ordinary host memory.
+  if (!succeeded(status) && status == hipErrorInvalidValue) return 0;
+  check(status, "hipPointerGetAttributes");
+  const bool local =
+      memory_type(attributes) == hipMemoryTypeDevice && attributes.device == current_device();
+  if (!local && attributes.isManaged == 0) return 0;
+  hipDeviceptr_t base = nullptr;
+  std::size_t bytes = 0;
+  ROCALLOC_CALL(MemGetAddressRange, &base, &bytes, const_cast<void*>(pointer));
+  return static_cast<std::size_t>(static_cast<char*>(base) + bytes -
+                                  static_cast<const char*>(pointer));
+}
+
+void* allocate_mapped(std::size_t bytes) {
+  const OutsideCapture outside;
+  void* pointer = nullptr;
+  // Without the coherent flag, HIP_HOST_COHERENT=0 would let the device cache a mailbox.
+  ROCALLOC_CALL(HostMalloc, &pointer, bytes,
+                hipHostMallocMapped | hipHostMallocPortable | hipHostMallocCoherent);
+  return std::memset(pointer, 0, bytes);
+}
+
+void release_mapped(void* pointer) noexcept {
+  if (pointer == nullptr) return;
+  const OutsideCapture outside;
+  succeeded(hipHostFree(pointer));
+}
+
+}  // namespace rocalloc::detail::runtime

@@ -1,0 +1,15 @@
+// The Poller that has a thread of its own.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "runtime.h"
+
+namespace rocalloc::detail::runtime {
+
+// `device` is current in the thread, and no asynchronous signal is delivered to it. Destruction
+// waits for the call to `poll` that is under way.
+std::unique_ptr<Poller> start_thread_poller(int device, std::function<bool()> poll);
+
+}  // namespace rocalloc::detail::runtime
