@@ -1,0 +1,181 @@
+"""Builds the native library, and modules and programs on top of it, through the cache."""
+
+import json
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import backends, cache, configs
+from .errors import Error, InputError, UnavailableError
+from .paths import include_dir
+from .toolchain import find_compiler
+
+SANITIZE_FLAGS = ("-fsanitize=address", "-fno-omit-frame-pointer", "-g", "-O1")
+
+
+@dataclass(frozen=True)
+class _Unit:
+    """One source file, as it is to be compiled."""
+
+    source: Path
+    flags: tuple[str, ...]
+    include_dirs: tuple[Path, ...]
+    inputs: tuple[Path, ...]
+    inputs_digest: str
+
+    @property
+    def key(self) -> str:
+        return cache.digest(self.source.name, self.flags, self.inputs_digest)
+
+
+def _backend_and_archs(backend: str | None, archs: Sequence[str]) -> tuple[str, list[str]]:
+    if backend is not None:
+        backends.check_name(backend)
+    for target in map(configs.target, archs):
+        backend = backend or target.backend
+        if target.backend != backend:
+            raise InputError(f"{target.arch} is for the {target.backend} back end, not {backend}")
+    backend = backend or backends.choose_backend()
+    if backend != "cpu" and not archs:
+        archs = [gpu.arch for gpu in backends.gpus(backend)]
+        if not archs:
+            raise UnavailableError(
+                f"the {backend} back end needs an {backends.VENDORS[backend]} GPU, and none is "
+                "visible. `rocalloc build --arch` builds for a GPU that is elsewhere"
+            )
+    return backend, sorted(set(archs))
+
+
+class Builder:
+    """One back end, set of architectures and source tree.
+
+    `flags` go to every compile and link, the library's own included. `progress` is told the name
+    of each file that has to be compiled.
+    """
+
+    def __init__(
+        self,
+        backend: str | None = None,
+        archs: Sequence[str] = (),
+        *,
+        flags: Sequence[str] = (),
+        root: Path | None = None,
+        progress: Callable[[str], object] = lambda name: None,
+    ) -> None:
+        self.backend, self.archs = _backend_and_archs(backend, archs)
+        self.compiler = find_compiler(self.backend)
+        self.root = (root or include_dir()).resolve()
+        self._flags = (*(f for arch in self.archs for f in configs.target(arch).flags), *flags)
+        self._progress = progress
+
+    def sources(self, *groups: str) -> list[Path]:
+        """The files in these groups of sources.json."""
+        table = json.loads((self.root / "sources.json").read_bytes())
+        patterns = (pattern for group in groups for pattern in table[group])
+        return sorted({file for pattern in patterns for file in self.root.glob(pattern)})
+
+    def library(self) -> Path:
+        """The host library, with the C ABI that Python binds."""
+        units = self._units(self.sources("common", "bindings", self.backend))
+        return self._link(f"lib/librocalloc-{self.backend}-{{key}}.so", units, ["-shared"])
+
+    def module(
+        self,
+        name: str,
+        sources: Iterable[Path],
+        *,
+        flags: Sequence[str] = (),
+        include_dirs: Sequence[Path] = (),
+        depends: Sequence[Path] = (),
+    ) -> Path:
+        """A shared library that is linked to library(), which must be loaded before it.
+
+        `depends` names the headers that no `#include "name"` line leads to.
+        """
+        units = self._units(sources, flags, include_dirs, depends)
+        path = f"lib/lib{name}-{self.backend}-{{key}}.so"
+        return self._link(path, units, ["-shared", *flags], self.library())
+
+    def program(
+        self,
+        name: str,
+        sources: Iterable[Path],
+        *,
+        flags: Sequence[str] = (),
+        include_dirs: Sequence[Path] = (),
+        depends: Sequence[Path] = (),
+        link_flags: Sequence[str] = (),
+        groups: Sequence[str] | None = None,
+    ) -> Path:
+        """An executable that holds its own copy of the library, or of these `groups` of it."""
+        units = self._units(sources, flags, include_dirs, depends)
+        units += self._units(
+            self.sources(*(("common", self.backend) if groups is None else groups))
+        )
+        return self._link(f"bin/{name}-{self.backend}-{{key}}", units, [*flags, *link_flags])
+
+    def user_program(self, source: Path, output: Path, flags: Sequence[str] = ()) -> str:
+        """Builds `output`, and returns the warnings. A user's code is never cached."""
+        objects = self._objects(self._units(self.sources("common", self.backend)))
+        (unit,) = self._units([source], flags)
+        with tempfile.TemporaryDirectory() as scratch:
+            own = Path(scratch, "program.o")
+            warnings = self._compile(unit, own)
+            link = [own, *objects, *self._flags, *flags, *self.compiler.link_flags()]
+            self.compiler.run([*link, "-o", output], f"link {output}")
+        return warnings
+
+    def _units(
+        self,
+        sources: Iterable[Path],
+        flags: Sequence[str] = (),
+        include_dirs: Sequence[Path] = (),
+        depends: Sequence[Path] = (),
+    ) -> list[_Unit]:
+        folders = (self.root, *include_dirs)
+        return [
+            _Unit(
+                source=source.absolute(),
+                flags=(*self.compiler.compile_flags(source), *self._flags, *flags),
+                include_dirs=folders,
+                inputs=(source, *depends),
+                inputs_digest=cache.digest_with_includes((source, *depends), folders),
+            )
+            for source in sources
+        ]
+
+    def _compile(self, unit: _Unit, output: Path) -> str:
+        self._progress(unit.source.name)
+        includes = [f"-I{folder}" for folder in unit.include_dirs]
+        command = [*unit.flags, *includes, "-c", unit.source, "-o", output]
+        warnings = self.compiler.run(command, f"compile {unit.source}")
+        if cache.digest_with_includes(unit.inputs, unit.include_dirs) != unit.inputs_digest:
+            raise Error(f"{unit.source} or a header changed during the build: build again")
+        return warnings
+
+    def _object(self, unit: _Unit) -> Path:
+        name = f"objects/{unit.source.stem}-{cache.digest(self.compiler.identity, unit.key)}.o"
+        return cache.entry(name, lambda output: self._compile(unit, output))
+
+    def _objects(self, units: Sequence[_Unit]) -> list[Path]:
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            return list(pool.map(self._object, units))
+
+    def _link(
+        self, name: str, units: Sequence[_Unit], flags: Sequence[str], library: Path | None = None
+    ) -> Path:
+        # A library's name holds its key, so one process can load those of several back ends.
+        needed = [f"-l:{library.name}"] if library else []
+        search = [f"-L{library.parent}"] if library else []
+        flags = [*self._flags, *flags, *needed, *self.compiler.link_flags()]
+        key = cache.digest(self.compiler.identity, [unit.key for unit in units], flags)
+
+        def link(output: Path) -> None:
+            soname = self.compiler.linker_option(f"-soname={output.name}")
+            command = [*self._objects(units), *search, *flags, soname, "-o", output]
+            self.compiler.run(command, f"link {output.name}")
+
+        return cache.entry(name.replace("{key}", key), link)

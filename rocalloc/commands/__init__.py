@@ -1,0 +1,87 @@
+"""One module for each subcommand, and the options and output that they share."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Annotated, NoReturn
+
+import typer
+from rich.console import Console
+from rich.text import Text
+
+from .. import backends
+from ..errors import Error, InputError
+
+# With markup off, a name that holds brackets or colons stays as the user wrote it.
+stdout = Console(markup=False, emoji=False, highlight=False)
+stderr = Console(markup=False, emoji=False, highlight=False, stderr=True)
+
+BackendOption = Annotated[
+    str | None,
+    typer.Option(
+        "--backend",
+        metavar="hip|cuda|cpu",
+        help="Default: that of the GPU that is present, or cpu where there is none.",
+        autocompletion=lambda: list(backends.BACKENDS),
+    ),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON, alone.")]
+EmulateOption = Annotated[
+    str | None,
+    typer.Option(
+        "--emulate",
+        metavar="|".join(backends.EMULATIONS),
+        help="The waves that the cpu back end emulates. Default: amd-wave64.",
+        autocompletion=lambda: list(backends.EMULATIONS),
+    ),
+]
+ScheduleSeedOption = Annotated[
+    int | None,
+    typer.Option(
+        "--schedule-seed", min=0, max=2**64 - 1, help="Seeds the cpu back end's schedule."
+    ),
+]
+
+
+def select_backend(
+    backend: str | None, emulate: str | None = None, schedule_seed: int | None = None
+) -> str:
+    """Chooses the back end, and hands the emulator its options."""
+    if emulate is not None:
+        os.environ["ROCALLOC_EMULATE"] = emulate
+    if schedule_seed is not None:
+        os.environ["ROCALLOC_SCHEDULE_SEED"] = str(schedule_seed)
+    backend = backends.choose_backend(backend)
+    if backend == "cpu":
+        backends.check_emulator_settings()
+    elif emulate is not None or schedule_seed is not None:
+        raise InputError(f"--emulate and --schedule-seed need --backend cpu, not {backend}")
+    return backend
+
+
+@contextmanager
+def activity(label: str) -> Iterator[None]:
+    """Shows on standard error that long work is under way."""
+    if stderr.is_terminal:
+        with stderr.status(Text(label)):
+            yield
+    else:
+        stderr.print(label, soft_wrap=True)
+        yield
+
+
+def report_compiling(name: str) -> None:
+    stderr.print(f"compiling {name}", style="dim")
+
+
+def print_json(document: Mapping[str, object]) -> None:
+    print(json.dumps(document, indent=2))
+
+
+def fail(error: Error, as_json: bool, document: Mapping[str, object] | None = None) -> NoReturn:
+    """Ends the command. `document` is as much of the JSON result as there is."""
+    stderr.print(Text.assemble(("error: ", "bold red"), str(error)), soft_wrap=True)
+    if as_json:
+        print_json({"version": 1, **(document or {}), "ok": False, "error": str(error)})
+    raise SystemExit(error.exit_status)

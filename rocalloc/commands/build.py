@@ -1,0 +1,49 @@
+"""`rocalloc build`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..build import SANITIZE_FLAGS, Builder
+from ..errors import InputError
+from . import BackendOption, report_compiling, stderr
+
+
+def build(
+    program: Annotated[
+        Path | None,
+        typer.Argument(exists=True, dir_okay=False, help="A HIP source with a main function."),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", dir_okay=False, help="The executable to write."),
+    ] = None,
+    backend: BackendOption = None,
+    arch: Annotated[
+        list[str] | None,
+        typer.Option(help="Such as gfx942 or sm_90; may be repeated. Needs no device."),
+    ] = None,
+    sanitize: Annotated[
+        bool, typer.Option("--sanitize", help="Build with AddressSanitizer (cpu back end).")
+    ] = False,
+) -> None:
+    """Build the native library, or a program that uses it, and print its path."""
+    if (program is None) != (output is None):
+        raise InputError("PROGRAM and -o go together: rocalloc build PROGRAM.hip -o OUT")
+    if program and output:
+        if not output.parent.is_dir():
+            raise InputError(f"cannot write {output}: there is no folder {output.parent}")
+        if output.exists() and output.samefile(program):
+            raise InputError(f"-o {output} would overwrite the source")
+    flags = SANITIZE_FLAGS if sanitize else ()
+    builder = Builder(backend, arch or (), flags=flags, progress=report_compiling)
+    if sanitize and builder.backend != "cpu":
+        raise InputError(f"--sanitize needs --backend cpu, not {builder.backend}")
+    print("back end:", builder.backend, *builder.archs, flush=True)
+    if program and output:
+        if warnings := builder.user_program(program, output.absolute()):
+            stderr.print(warnings, soft_wrap=True)
+        print(output)
+    else:
+        print(builder.library())
