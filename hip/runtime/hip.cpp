@@ -5,14 +5,13 @@
 #include "vendor.h"
 
 namespace rocalloc::detail::runtime {
+namespace {
 
 // Assumed where the driver does not say, so that no deadline comes early.
 constexpr std::uint64_t kFastestWallClock = 100'000'000;
 
+// From here to device_info is all that ROCm 5 needs.
 #if HIP_VERSION_MAJOR >= 6
-
-namespace {
-
 hipMemoryType memory_type(const hipPointerAttribute_t& attributes) { return attributes.type; }
 
 std::uint64_t wall_clock_ticks_per_second(int device) {
@@ -20,25 +19,20 @@ std::uint64_t wall_clock_ticks_per_second(int device) {
   ROCALLOC_CALL(DeviceGetAttribute, &kilohertz, hipDeviceAttributeWallClockRate, device);
   return kilohertz > 0 ? std::uint64_t{1000} * static_cast<unsigned>(kilohertz) : kFastestWallClock;
 }
-
-}  // namespace
-
-#else  // All that HIP 5 needs. Its HSA has no virtual memory, so hsa_memory.cpp is empty.
-
-namespace {
-
+#else
 hipMemoryType memory_type(const hipPointerAttribute_t& attributes) { return attributes.memoryType; }
 std::uint64_t wall_clock_ticks_per_second(int) { return kFastestWallClock; }
+#endif
 
 }  // namespace
 
+#if !ROCALLOC_HSA_MAPS_MEMORY
 std::string why_growth_is_unavailable() { return "growth needs ROCm 6 or later"; }
 std::unique_ptr<AddressRange> AddressRange::reserve(std::size_t) {
   throw Error(why_growth_is_unavailable());
 }
 bool hsa::copied(void*, const void*, std::size_t) { return false; }
 bool hsa::zeroed(void*, std::size_t) { return false; }
-
 #endif
 
 DeviceInfo device_info(int device) {
@@ -63,17 +57,19 @@ DeviceScope::DeviceScope(int device) : previous_device_(current_device()) {
 
 DeviceScope::~DeviceScope() { succeeded(hipSetDevice(previous_device_)); }
 
+// Queued and then awaited: plain hipMemcpy spoils every capture in the process, and a copy within
+// the device returns early even so.
 void copy(void* to, const void* from, std::size_t bytes) {
   const OutsideCapture outside;
   if (hsa::copied(to, from, bytes)) return;
-  ROCALLOC_CALL(Memcpy, to, from, bytes, hipMemcpyDefault);
-  ROCALLOC_CALL(StreamSynchronize, nullptr);  // a copy within the device returns early
+  ROCALLOC_CALL(MemcpyAsync, to, from, bytes, hipMemcpyDefault, nullptr);
+  ROCALLOC_CALL(StreamSynchronize, nullptr);
 }
 
 void zero(void* device_memory, std::size_t bytes) {
   const OutsideCapture outside;
   if (hsa::zeroed(device_memory, bytes)) return;
-  ROCALLOC_CALL(Memset, device_memory, 0, bytes);
+  ROCALLOC_CALL(MemsetAsync, device_memory, 0, bytes, nullptr);
   ROCALLOC_CALL(StreamSynchronize, nullptr);
 }
 

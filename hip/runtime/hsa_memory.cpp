@@ -2,14 +2,10 @@
 // is mapped one layer down, through HSA, which uses no queue.
 #include "hsa_memory.h"
 
-#include "vendor.h"
-
-#if HIP_VERSION_MAJOR >= 6
-
-#include <hsa/hsa.h>
-#include <hsa/hsa_ext_amd.h>
+#if ROCALLOC_HSA_MAPS_MEMORY
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <future>
 #include <map>
@@ -17,6 +13,7 @@
 #include <thread>
 #include <vector>
 
+#include "vendor.h"
 #include "virtual_range.h"
 
 #define ROCALLOC_HSA(name, ...) check_hsa(name(__VA_ARGS__), #name)
@@ -26,6 +23,8 @@ namespace {
 
 // A sound driver needs milliseconds; some kernel drivers never return from setting access.
 constexpr std::chrono::seconds kProbeDeadline{5};
+// gfx12 is reported to lose stores to a new mapping for about 2 ms, and only waiting cures it.
+constexpr std::chrono::milliseconds kGfx12SettlingTime{4};
 constexpr std::size_t kStagingBytes = std::size_t{4} << 20;
 
 std::string complaint(hsa_status_t status, const char* call) {
@@ -91,6 +90,12 @@ std::optional<hsa_agent_t> host_that_reaches(hsa_amd_memory_pool_t pool) {
   return {};
 }
 
+bool is_gfx12(hsa_agent_t agent) {
+  std::array<char, 64> name{};
+  ROCALLOC_HSA(hsa_agent_get_info, agent, HSA_AGENT_INFO_NAME, name.data());
+  return std::string(name.data()).rfind("gfx12", 0) == 0;
+}
+
 // What the process shares. Never destroyed: a heap may be closed during exit.
 struct Registry {
   struct Reservation {
@@ -120,7 +125,8 @@ class VirtualMemory {
  public:
   using Handle = hsa_amd_vmem_alloc_handle_t;
 
-  explicit VirtualMemory(hsa_agent_t agent) : agent_(agent), pool_(coarse_grained_pool(agent)) {
+  explicit VirtualMemory(hsa_agent_t agent)
+      : agent_(agent), pool_(coarse_grained_pool(agent)), settles_slowly_(is_gfx12(agent)) {
     access_.push_back({HSA_ACCESS_PERMISSION_RW, agent});
     // The program's own hipMemcpy reads this memory with the CPU.
     if (const auto host = host_that_reaches(pool_)) {
@@ -163,13 +169,16 @@ class VirtualMemory {
   }
 
   bool allow_access(char* address, std::size_t bytes) const {
-    return had_memory(hsa_amd_vmem_set_access(address, bytes, access_.data(), access_.size()),
-                      "hsa_amd_vmem_set_access");
+    const hsa_status_t status =
+        hsa_amd_vmem_set_access(address, bytes, access_.data(), access_.size());
+    if (settles_slowly_) std::this_thread::sleep_for(kGfx12SettlingTime);
+    return had_memory(status, "hsa_amd_vmem_set_access");
   }
 
  private:
   hsa_agent_t agent_;
   hsa_amd_memory_pool_t pool_;
+  bool settles_slowly_;
   std::vector<hsa_amd_memory_access_desc_t> access_;
 };
 

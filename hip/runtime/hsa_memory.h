@@ -1,7 +1,14 @@
 // HIP does not know the memory of an AddressRange, and would take it for the host's.
 #pragma once
 
+#include <hsa/hsa.h>
+#include <hsa/hsa_ext_amd.h>
+
 #include <cstddef>
+
+// The virtual-memory calls came with version 1.4 of AMD's extensions, in ROCm 6.
+#define ROCALLOC_HSA_MAPS_MEMORY \
+  (HSA_AMD_INTERFACE_VERSION_MAJOR > 1 || HSA_AMD_INTERFACE_VERSION_MINOR >= 4)
 
 namespace rocalloc::detail::runtime::hsa {
 
