@@ -1,0 +1,83 @@
+// Atomics and fences on global or mapped host memory. Every call names its order and scope.
+#pragma once
+
+#include "half.h"
+
+namespace rocalloc::detail::hw {
+
+template <Order order, Scope scope, class T>
+ROCALLOC_HOST_DEVICE T load(const T* address) {
+  static_assert(order == Order::relaxed || order == Order::acquire, "a load cannot release");
+  return T(either_side::load<order, scope>(reinterpret_cast<const Word<T>*>(address)));
+}
+
+template <Order order, Scope scope, class T>
+ROCALLOC_HOST_DEVICE void store(T* address, Operand<T> value) {
+  static_assert(order == Order::relaxed || order == Order::release, "a store cannot acquire");
+  either_side::store<order, scope>(reinterpret_cast<Word<T>*>(address), Word<T>(value));
+}
+
+template <Order order, Scope scope>
+ROCALLOC_HOST_DEVICE void fence() {
+  static_assert(order != Order::relaxed, "a relaxed fence orders nothing");
+  either_side::fence<order, scope>();
+}
+
+template <Update kind, Order order, Scope scope, class T>
+ROCALLOC_DEVICE T update(T* address, Word<T> value) {
+  return T(half::update<kind, order, scope>(reinterpret_cast<Word<T>*>(address), value));
+}
+
+template <Order order, Scope scope, class T>
+ROCALLOC_DEVICE T fetch_add(T* address, Operand<T> value) {
+  return update<Update::add, order, scope>(address, value);
+}
+
+template <Order order, Scope scope, class T>
+ROCALLOC_DEVICE T fetch_sub(T* address, Operand<T> value) {
+  return update<Update::add, order, scope>(address, Word<T>{0} - Word<T>(value));
+}
+
+template <Order order, Scope scope, class T>
+ROCALLOC_DEVICE T fetch_or(T* address, Operand<T> value) {
+  return update<Update::bit_or, order, scope>(address, value);
+}
+
+template <Order order, Scope scope, class T>
+ROCALLOC_DEVICE T fetch_and(T* address, Operand<T> value) {
+  return update<Update::bit_and, order, scope>(address, value);
+}
+
+template <Order order, Scope scope, class T>
+ROCALLOC_DEVICE T fetch_max(T* address, Operand<T> value) {
+  static_assert(T(-1) > T(0), "fetch_max compares as unsigned");
+  return update<Update::max, order, scope>(address, value);
+}
+
+template <Order order, Scope scope, class T>
+ROCALLOC_DEVICE T exchange(T* address, Operand<T> value) {
+  return update<Update::exchange, order, scope>(address, value);
+}
+
+// Never fails spuriously. Returns the old value.
+template <Order order, Scope scope, class T>
+ROCALLOC_DEVICE T compare_exchange(T* address, Operand<T> expected, Operand<T> desired) {
+  return T(half::compare_exchange<order, scope>(reinterpret_cast<Word<T>*>(address),
+                                                Word<T>(expected), Word<T>(desired)));
+}
+
+// note_*: ordinary memory that changes hands, for the emulator's happens-before check.
+// poison: memory that no thread may touch, for AddressSanitizer. All are empty on a GPU.
+#ifdef ROCALLOC_CPU
+using emulator::note_read;
+using emulator::note_write;
+using emulator::poison;
+using emulator::unpoison;
+#else
+ROCALLOC_HOST_DEVICE void note_read(const void*, usize) {}
+ROCALLOC_HOST_DEVICE void note_write(const void*, usize) {}
+ROCALLOC_HOST_DEVICE void poison(const void*, usize) {}
+ROCALLOC_HOST_DEVICE void unpoison(const void*, usize) {}
+#endif
+
+}  // namespace rocalloc::detail::hw

@@ -1,0 +1,136 @@
+// What every half of gpu_utils.h shares: function qualifiers, integers, memory orders and bit
+// scans.
+#pragma once
+
+#if defined(ROCALLOC_CPU) || !(defined(__HIP__) || defined(__CUDACC__))
+#define ROCALLOC_DEVICE inline
+#define ROCALLOC_HOST_DEVICE inline
+#define ROCALLOC_DEVICE_COLD inline
+#define ROCALLOC_NO_UNROLL
+#elif defined(__HIP__)
+#define ROCALLOC_AMD 1
+#define ROCALLOC_DEVICE __attribute__((device, always_inline)) inline
+#define ROCALLOC_HOST_DEVICE __attribute__((host, device, always_inline)) inline
+// A real call would give the kernel a stack, which is scratch memory.
+#define ROCALLOC_DEVICE_COLD ROCALLOC_DEVICE
+#define ROCALLOC_NO_UNROLL _Pragma("nounroll")
+#else
+#define ROCALLOC_NVIDIA 1
+#define ROCALLOC_DEVICE __device__ __forceinline__
+#define ROCALLOC_HOST_DEVICE __host__ __device__ __forceinline__
+#define ROCALLOC_DEVICE_COLD __device__ __noinline__ inline
+#define ROCALLOC_NO_UNROLL _Pragma("unroll 1")
+#endif
+
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+#define ROCALLOC_DEVICE_PASS 1
+#endif
+
+namespace rocalloc::detail {
+
+using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned;
+using u64 = unsigned long long;
+using usize = decltype(sizeof(int));
+using uptr = usize;
+
+// Where a wave call was made. Only the emulator needs to know, to tell which lanes run together.
+#ifdef ROCALLOC_CPU
+struct Site {
+  const char* file;
+  int line;
+};
+#define ROCALLOC_CALLER (::rocalloc::detail::Site{__builtin_FILE(), __builtin_LINE()})
+#else
+struct Site {};
+#define ROCALLOC_CALLER (::rocalloc::detail::Site{})
+#endif
+
+template <class T, class Unsigned>
+struct IntegerOf {
+  using Value = T;
+  using Word = Unsigned;
+};
+template <class T>
+struct Integer {
+  static_assert(sizeof(T) == 0, "wave calls and atomics take 32- or 64-bit integers");
+};
+// clang-format off
+template <> struct Integer<int> : IntegerOf<int, u32> {};
+template <> struct Integer<unsigned> : IntegerOf<unsigned, u32> {};
+template <> struct Integer<long> : IntegerOf<long, u64> {};
+template <> struct Integer<unsigned long> : IntegerOf<unsigned long, u64> {};
+template <> struct Integer<long long> : IntegerOf<long long, u64> {};
+template <> struct Integer<u64> : IntegerOf<u64, u64> {};
+// clang-format on
+
+namespace hw {
+
+// The u32 or u64 as wide as T.
+template <class T>
+using Word = typename Integer<T>::Word;
+// T itself, where it must not take part in deduction.
+template <class T>
+using Operand = typename Integer<T>::Value;
+
+enum class Order : u8 { relaxed, acquire, release, acq_rel };
+enum class Scope : u8 { device, system };
+enum class Update : u8 { add, bit_or, bit_and, max, exchange };
+
+constexpr u32 kMaxWaveSize = 64;
+
+struct Index3 {
+  u32 x, y, z;
+};
+struct ThreadId {
+  Index3 block, thread;
+};
+struct LaunchShape {
+  Index3 grid, block;
+};
+
+#if defined(ROCALLOC_NVIDIA) && defined(ROCALLOC_DEVICE_PASS)
+ROCALLOC_HOST_DEVICE u32 popcount(u32 x) { return __popc(x); }
+ROCALLOC_HOST_DEVICE u32 popcount(u64 x) { return __popcll(x); }
+ROCALLOC_HOST_DEVICE u32 lowest_bit(u32 x) { return __clz(__brev(x)); }
+ROCALLOC_HOST_DEVICE u32 lowest_bit(u64 x) { return __clzll(__brevll(x)); }
+ROCALLOC_HOST_DEVICE u32 highest_bit(u32 x) { return 31 - __clz(x); }
+ROCALLOC_HOST_DEVICE u32 highest_bit(u64 x) { return 63 - __clzll(x); }
+#else
+ROCALLOC_HOST_DEVICE u32 popcount(u32 x) { return __builtin_popcount(x); }
+ROCALLOC_HOST_DEVICE u32 popcount(u64 x) { return __builtin_popcountll(x); }
+ROCALLOC_HOST_DEVICE u32 lowest_bit(u32 x) { return __builtin_ctz(x); }
+ROCALLOC_HOST_DEVICE u32 lowest_bit(u64 x) { return __builtin_ctzll(x); }
+ROCALLOC_HOST_DEVICE u32 highest_bit(u32 x) { return 31 - __builtin_clz(x); }
+ROCALLOC_HOST_DEVICE u32 highest_bit(u64 x) { return 63 - __builtin_clzll(x); }
+#endif
+// usize is a third type.
+ROCALLOC_HOST_DEVICE u32 popcount(unsigned long x) { return popcount(u64{x}); }
+ROCALLOC_HOST_DEVICE u32 lowest_bit(unsigned long x) { return lowest_bit(u64{x}); }
+ROCALLOC_HOST_DEVICE u32 highest_bit(unsigned long x) { return highest_bit(u64{x}); }
+
+}  // namespace hw
+
+using hw::Order;
+using hw::Scope;
+using hw::Update;
+
+constexpr Order relaxed = Order::relaxed;
+constexpr Order acquire = Order::acquire;
+constexpr Order release = Order::release;
+constexpr Order acq_rel = Order::acq_rel;
+constexpr Scope device_scope = Scope::device;
+constexpr Scope system_scope = Scope::system;
+
+// The same orders as the compilers' atomic builtins number them.
+template <Order order>
+constexpr int kBuiltinOrder = order == relaxed   ? 0
+                              : order == acquire ? 2
+                              : order == release ? 3
+                                                 : 4;
+// A failed compare-and-swap only reads.
+template <Order order>
+constexpr int kBuiltinFailureOrder = order == acquire || order == acq_rel ? 2 : 0;
+
+}  // namespace rocalloc::detail

@@ -1,0 +1,142 @@
+// Atomics, time and position on NVIDIA. PTX is written out because CUDA's own atomic functions
+// take no memory order, and libcu++ is a system header.
+#pragma once
+
+#include "base.h"
+
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 700
+#error "rocalloc needs an NVIDIA GPU of compute capability 7.0 (Volta) or later"
+#endif
+
+// An asm statement needs one string literal, so these choose among spellings. Each ends in
+// EMIT(whole instruction name, register constraint).
+// clang-format off
+#define ROCALLOC_PTX_WIDTH(EMIT, head, type)                    \
+  if constexpr (sizeof(W) == 4) { EMIT(head type "32", "r"); }  \
+  else { EMIT(head type "64", "l"); }
+#define ROCALLOC_PTX_SCOPE(EMIT, head, type)                                                \
+  if constexpr (scope == Scope::device) { ROCALLOC_PTX_WIDTH(EMIT, head ".gpu.global", type) } \
+  else { ROCALLOC_PTX_WIDTH(EMIT, head ".sys.global", type) }
+#define ROCALLOC_PTX_ATOM(EMIT, type)                                                           \
+  if constexpr (order == Order::relaxed) { ROCALLOC_PTX_SCOPE(EMIT, "atom.relaxed", type) }      \
+  else if constexpr (order == Order::acquire) { ROCALLOC_PTX_SCOPE(EMIT, "atom.acquire", type) } \
+  else if constexpr (order == Order::release) { ROCALLOC_PTX_SCOPE(EMIT, "atom.release", type) } \
+  else { ROCALLOC_PTX_SCOPE(EMIT, "atom.acq_rel", type) }
+
+#define ROCALLOC_PTX_LOAD(op, reg) \
+  asm volatile(op " %0, [%1];" : "=" reg(old) : "l"(global(address)) : "memory")
+#define ROCALLOC_PTX_STORE(op, reg) \
+  asm volatile(op " [%0], %1;" : : "l"(global(address)), reg(value) : "memory")
+#define ROCALLOC_PTX_UPDATE(op, reg) \
+  asm volatile(op " %0, [%1], %2;" : "=" reg(old) : "l"(global(address)), reg(value) : "memory")
+#define ROCALLOC_PTX_SWAP(op, reg)                 \
+  asm volatile(op " %0, [%1], %2, %3;" : "=" reg(old) \
+               : "l"(global(address)), reg(expected), reg(desired) : "memory")
+#define ROCALLOC_PTX_FENCE(op)                                                  \
+  if constexpr (scope == Scope::device) { asm volatile(op ".gpu;" ::: "memory"); } \
+  else { asm volatile(op ".sys;" ::: "memory"); }
+// clang-format on
+
+namespace rocalloc::detail::nvidia {
+
+ROCALLOC_DEVICE u64 global(const void* address) { return __cvta_generic_to_global(address); }
+
+template <Order order, Scope scope, class W>
+ROCALLOC_DEVICE W load(const W* address) {
+  W old;
+  if constexpr (order == Order::relaxed) {
+    ROCALLOC_PTX_SCOPE(ROCALLOC_PTX_LOAD, "ld.relaxed", ".b")
+  } else {
+    ROCALLOC_PTX_SCOPE(ROCALLOC_PTX_LOAD, "ld.acquire", ".b")
+  }
+  return old;
+}
+
+template <Order order, Scope scope, class W>
+ROCALLOC_DEVICE void store(W* address, W value) {
+  if constexpr (order == Order::relaxed) {
+    ROCALLOC_PTX_SCOPE(ROCALLOC_PTX_STORE, "st.relaxed", ".b")
+  } else {
+    ROCALLOC_PTX_SCOPE(ROCALLOC_PTX_STORE, "st.release", ".b")
+  }
+}
+
+// ptxas turns a relaxed update whose result is unused into RED, which does not wait for a reply.
+template <Update kind, Order order, Scope scope, class W>
+ROCALLOC_DEVICE W update(W* address, W value) {
+  W old;
+  if constexpr (kind == Update::add) {
+    ROCALLOC_PTX_ATOM(ROCALLOC_PTX_UPDATE, ".add.u")
+  } else if constexpr (kind == Update::bit_or) {
+    ROCALLOC_PTX_ATOM(ROCALLOC_PTX_UPDATE, ".or.b")
+  } else if constexpr (kind == Update::bit_and) {
+    ROCALLOC_PTX_ATOM(ROCALLOC_PTX_UPDATE, ".and.b")
+  } else if constexpr (kind == Update::max) {
+    ROCALLOC_PTX_ATOM(ROCALLOC_PTX_UPDATE, ".max.u")
+  } else {
+    ROCALLOC_PTX_ATOM(ROCALLOC_PTX_UPDATE, ".exch.b")
+  }
+  return old;
+}
+
+template <Order order, Scope scope, class W>
+ROCALLOC_DEVICE W compare_exchange(W* address, W expected, W desired) {
+  W old;
+  ROCALLOC_PTX_ATOM(ROCALLOC_PTX_SWAP, ".cas.b")
+  return old;
+}
+
+template <Order order, Scope scope>
+ROCALLOC_DEVICE void fence() {
+  // One-way fences need sm_90 and PTX 8.6, which came with CUDA 12.8.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900 && \
+    __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+  constexpr Order kEmitted = order;
+#else
+  constexpr Order kEmitted = Order::acq_rel;
+#endif
+  if constexpr (kEmitted == Order::acquire) {
+    ROCALLOC_PTX_FENCE("fence.acquire")
+  } else if constexpr (kEmitted == Order::release) {
+    ROCALLOC_PTX_FENCE("fence.release")
+  } else {
+    ROCALLOC_PTX_FENCE("fence.acq_rel")
+  }
+}
+
+ROCALLOC_DEVICE void sleep(u32 nanoseconds) {
+  asm volatile("nanosleep.u32 %0;" : : "r"(nanoseconds));
+}
+
+ROCALLOC_DEVICE u64 clock_ticks() {
+  u64 nanoseconds;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(nanoseconds));
+  return nanoseconds;
+}
+
+ROCALLOC_DEVICE u32 compute_unit() {
+  u32 id;
+  asm volatile("mov.u32 %0, %%smid;" : "=r"(id));
+  return id;
+}
+
+ROCALLOC_DEVICE hw::ThreadId thread_id() {
+  return {{blockIdx.x, blockIdx.y, blockIdx.z}, {threadIdx.x, threadIdx.y, threadIdx.z}};
+}
+
+ROCALLOC_DEVICE hw::LaunchShape launch_shape() {
+  return {{gridDim.x, gridDim.y, gridDim.z}, {blockDim.x, blockDim.y, blockDim.z}};
+}
+
+ROCALLOC_DEVICE void trap() { asm volatile("trap;"); }
+
+}  // namespace rocalloc::detail::nvidia
+
+#undef ROCALLOC_PTX_WIDTH
+#undef ROCALLOC_PTX_SCOPE
+#undef ROCALLOC_PTX_ATOM
+#undef ROCALLOC_PTX_LOAD
+#undef ROCALLOC_PTX_STORE
+#undef ROCALLOC_PTX_UPDATE
+#undef ROCALLOC_PTX_SWAP
+#undef ROCALLOC_PTX_FENCE

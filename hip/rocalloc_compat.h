@@ -1,0 +1,17 @@
+// Lets one HIP source build on all three back ends: with hipcc, with `nvcc -x cu`, and with a C++
+// compiler and -DROCALLOC_CPU. It covers a small part of HIP; gpu/hip_on_cuda.h lists the calls.
+#pragma once
+
+#if defined(ROCALLOC_CPU)
+#include "emulator/hip_on_cpu.h"
+#elif defined(__HIP__)
+#ifndef __HIPCC_RTC__
+#include <hip/hip_runtime.h>
+#endif
+#elif defined(__CUDACC__)
+#ifndef __CUDACC_RTC__
+#include "gpu/hip_on_cuda.h"
+#endif
+#else
+#error "compile this file with hipcc, with nvcc -x cu, or with -DROCALLOC_CPU"
+#endif
