@@ -49,7 +49,7 @@ _DIALECTS = {
         remedy="install ROCm",
         compile_flags=("-std=c++17", "-O2", "-fPIC"),
         kernel_language=("-x", "hip"),
-        link_flags=("-lpthread", "-ldl"),
+        link_flags=("-lhsa-runtime64", "-lpthread", "-ldl"),
     ),
 }
 
