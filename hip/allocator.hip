@@ -1,0 +1,253 @@
+// HostHeap: makes a heap, and looks after it between kernels.
+#include <algorithm>
+#include <cstdio>
+#include <mutex>
+#include <string>
+#include <utility>
+
+#include "host/survey.h"
+#include "rocalloc_compat.h"
+#include "rocalloc_host.h"
+
+namespace rocalloc {
+namespace detail {
+namespace {
+
+__global__ void collect_pending_growth(Handle heap) { growth_state(heap); }
+
+__global__ void empty_slots(Handle heap) {
+  begin_visit(heap);
+  evict_leases(heap, blockIdx.x * blockDim.x + threadIdx.x);
+  end_visit(heap, true);
+}
+
+std::string describe(std::size_t bytes) { return std::to_string(bytes) + " bytes"; }
+
+int choose_device(const Options& options) {
+  const int count = runtime::device_count();
+  if (count == 0) throw Error(std::string("no ") + runtime::backend_name() + " device was found");
+  if (options.device == Options::kCurrentDevice) return runtime::current_device();
+  if (options.device < 0 || options.device >= count) {
+    throw Error("there is no device " + std::to_string(options.device) + "; the last is " +
+                std::to_string(count - 1));
+  }
+  return options.device;
+}
+
+void check_heap_size(const char* name, std::size_t bytes) {
+  if (bytes < kMinHeapBytes) {
+    throw Error(std::string(name) + " of " + describe(bytes) +
+                " is below the smallest heap, 4 MiB");
+  }
+  if (bytes > kMaxHeapBytes / 2) {
+    throw Error(std::string(name) + " of " + describe(bytes) +
+                " is above the largest heap, 512 GiB");
+  }
+}
+
+std::unique_ptr<Backing> make_backing(const Options& options, int device) {
+  const bool has_limit = options.limit != Options::kDeviceMemory;
+  const std::size_t limit = has_limit ? options.limit : runtime::device_info(device).total_bytes;
+  check_heap_size("a limit", limit);
+  if (options.initial > limit) {
+    throw Error("an initial size of " + describe(options.initial) + " is above the limit of " +
+                describe(limit));
+  }
+  if (options.initial == limit) return make_fixed_backing(nullptr, limit, device);
+
+  const std::string obstacle = runtime::why_growth_is_unavailable();
+  if (obstacle.empty()) return make_growing_backing(options.initial, limit, device);
+  if (!has_limit) throw Error("a heap cannot grow here (" + obstacle + "): give it a limit");
+  std::fprintf(stderr, "rocalloc: warning: a heap cannot grow here (%s), so all %s are committed\n",
+               obstacle.c_str(), describe(limit).c_str());
+  return make_fixed_backing(nullptr, limit, device);
+}
+
+std::unique_ptr<Backing> make_backing(void* buffer, std::size_t bytes, int device) {
+  check_heap_size("a buffer", bytes);
+  if (buffer == nullptr || !runtime::is_device_memory(buffer, bytes)) {
+    throw Error("the buffer is not " + describe(bytes) + " of device " + std::to_string(device) +
+                "'s memory");
+  }
+  return make_fixed_backing(buffer, bytes, device);
+}
+
+}  // namespace
+}  // namespace detail
+
+using namespace detail;
+
+class HostHeap::Owner {
+ public:
+  template <class MakeBacking>
+  Owner(const Options& options, const MakeBacking& make) : device_(choose_device(options)) {
+    const runtime::DeviceScope scope(device_);
+    backing_ = make(device_);
+    reset();
+  }
+
+  Owner(const Owner&) = delete;
+  Owner& operator=(const Owner&) = delete;
+
+  ~Owner() {
+    try {
+      const runtime::DeviceScope scope(device_);
+      const std::unique_ptr<Backing> released = std::move(backing_);
+      runtime::synchronize();
+    } catch (const Error& error) {
+      std::fprintf(stderr, "rocalloc: while closing a heap: %s\n", error.what());
+    }
+  }
+
+  int device() const { return device_; }
+  const Plan& plan() const { return backing_->plan(); }
+  const Backing& backing() const { return *backing_; }
+  Survey survey() const { return {plan(), backing_->committed_pages()}; }
+
+  // Runs `work` once the device is idle and both sides agree on what is committed.
+  template <class Work>
+  auto at_rest(const Work& work) {
+    const std::lock_guard lock(mutex_);
+    const runtime::DeviceScope scope(device_);
+    runtime::synchronize();
+    settle_growth();
+    return work();
+  }
+
+  void reset() {
+    runtime::zero(plan().start, plan().table_bytes());
+    Control control{};
+    control.layout = plan().layout;
+    publish_pages(control, std::vector<u64>(plan().layout.leaf_words, ~u64{0}));
+  }
+
+  std::size_t trim() {
+    constexpr unsigned kEvictingWaves = 16;
+    hipLaunchKernelGGL(empty_slots, dim3(kEvictingWaves), dim3(1), 0, 0, plan().handle);
+    runtime::synchronize();
+
+    const auto free_pages =
+        download(plan().page_set(PageSet::kFreePages), plan().layout.leaf_words);
+    const Control control = read_control();
+    const std::size_t before = backing_->committed_bytes();
+    const auto is_free = [&](PageRun run) {
+      for (u32 page = run.first; page < run.first + run.count; ++page) {
+        if (!test_bit(free_pages.data(), page)) return false;
+      }
+      return true;
+    };
+    try {
+      backing_->trim(is_free);
+    } catch (const Error&) {
+      publish_pages(control, free_pages);
+      throw;
+    }
+    publish_pages(control, free_pages);
+    return before - backing_->committed_bytes();
+  }
+
+ private:
+  Control* control() const { return plan().handle.operator->(); }
+  Control read_control() const { return download(control(), 1).front(); }
+
+  void settle_growth() {
+    if (plan().layout.port == nullptr) return;
+    backing_->settle();
+    const Control seen = read_control();
+    if (GrowthState{seen.growth}.has(GrowthState::kPending)) {
+      hipLaunchKernelGGL(collect_pending_growth, dim3(1), dim3(1), 0, 0, plan().handle);
+      runtime::synchronize();
+    }
+    if (seen.server_lost != 0) {
+      runtime::zero(&control()->server_lost, sizeof seen.server_lost);
+      throw Error("the heap's server did not answer a kernel within " +
+                  std::to_string(tuning::kServerDeadlineMicroseconds / 1000000) +
+                  " s, so allocations gave null");
+    }
+  }
+
+  // Tells the device what is committed. Of those pages, the ones in `offered` are free.
+  void publish_pages(Control control, const std::vector<u64>& offered) {
+    const Layout& layout = plan().layout;
+    std::vector<u64> set(layout.set_words);
+    control.committed_pages = 0;
+    control.committed_end = plan().first_page;
+    for (const PageRun run : backing_->committed_pages()) {
+      control.committed_pages += run.count;
+      control.committed_end = run.first + run.count;
+      for (u32 page = run.first; page < control.committed_end; page = next_word_start(page)) {
+        const u32 word = page / kWordBits;
+        set[word] |= offered[word] & bits_in_word(page, control.committed_end - page);
+        if (set[word] != 0) set[layout.leaf_words + word / kWordBits] |= bit_in_word(word);
+      }
+    }
+    control.rover = Rover::pages_on(plan().first_page);
+    control.activity += Activity::kOneEpoch;
+    control.growth = backing_->growth_state().bits;
+    runtime::copy(plan().page_set(PageSet::kFreePages), set.data(), set.size() * sizeof(u64));
+    runtime::copy(this->control(), &control, sizeof control);
+  }
+
+  int device_;
+  std::mutex mutex_;
+  std::unique_ptr<Backing> backing_;
+};
+
+HostHeap::HostHeap(const Options& options)
+    : owner_(std::make_unique<Owner>(options,
+                                     [&](int device) { return make_backing(options, device); })) {}
+
+HostHeap::HostHeap(void* buffer, std::size_t bytes, const Options& options)
+    : owner_(std::make_unique<Owner>(
+          options, [&](int device) { return make_backing(buffer, bytes, device); })) {}
+
+HostHeap::HostHeap(HostHeap&&) noexcept = default;
+HostHeap& HostHeap::operator=(HostHeap&&) noexcept = default;
+HostHeap::~HostHeap() = default;
+
+HostHeap::Owner& HostHeap::owner() const {
+  if (owner_ == nullptr) throw Error("this HostHeap was moved from");
+  return *owner_;
+}
+
+Heap HostHeap::heap() const { return Heap(owner().plan().handle.pointer()); }
+
+int HostHeap::device() const { return owner().device(); }
+
+Stats HostHeap::stats() const {
+  return owner().at_rest([this] {
+    Stats stats = owner().survey().stats();
+    stats.committed_bytes = owner().backing().committed_bytes();
+    stats.host_calls = owner().backing().host_calls();
+    return stats;
+  });
+}
+
+void HostHeap::verify() const {
+  owner().at_rest([this] { owner().survey().verify(); });
+}
+
+std::size_t HostHeap::trim() {
+  return owner().at_rest([this] { return owner().trim(); });
+}
+
+void HostHeap::reset() {
+  owner().at_rest([this] { owner().reset(); });
+}
+
+std::vector<Span> HostHeap::regions() const {
+  return owner().at_rest([this] {
+    std::vector<Span> regions;
+    for (const PageRun run : owner().backing().committed_pages()) {
+      regions.push_back({reinterpret_cast<uptr>(owner().plan().handle.page_address(run.first)),
+                         u64{run.count} * kPageBytes});
+    }
+    return regions;
+  });
+}
+
+std::vector<Span> HostHeap::blocks() const {
+  return owner().at_rest([this] { return owner().survey().blocks(); });
+}
+
+}  // namespace rocalloc

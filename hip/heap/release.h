@@ -1,0 +1,63 @@
+// Freeing.
+//
+// Lanes are grouped by slab. They set their chunks' bits, and the group's leader then adds their
+// number to the slab's state. Chunks that lie in a row, as a wave gets them, share their atomics.
+#pragma once
+
+#include "runs.h"
+#include "slab.h"
+
+namespace rocalloc::detail {
+
+ROCALLOC_DEVICE PageEntry entry_of(Handle heap, u32 page) {
+  hw::note_read(heap.entry(page), sizeof(u32));
+  return {peek(heap.entry(page))};
+}
+
+ROCALLOC_DEVICE usize usable_bytes(Handle heap, const void* block) {
+  const u32 page = heap.page_of(block);
+  const PageEntry entry = entry_of(heap, page);
+  if (entry.is_run()) return usize{entry.run_pages()} << kPageShift;
+  return class_size(SlabState{peek(heap.state(page - entry.page_in_slab()))}.size_class());
+}
+
+ROCALLOC_DEVICE void release_chunk(Handle heap, u64 mask, u32 page, u32 chunk) {
+  const u64 group = gpu::match_any(mask, page);
+  const u32 leader = hw::first_lane(group);
+  const u32 rank = hw::rank_in(group);
+  const u32 lanes = hw::lanes_in(group);
+  const bool follows = chunk == hw::read_lane(mask, leader, chunk) + rank;
+  const bool in_a_row = (gpu::ballot(mask, !follows) & group) == 0;
+
+  u64 already_free = 0;
+  if (!in_a_row || rank == 0 || chunk % kWordBits == 0) {
+    const u64 bits = bits_in_word(chunk, in_a_row ? lanes - rank : 1);
+    already_free =
+        bits & hw::fetch_or<relaxed, device_scope>(heap.bitfield(page) + chunk / kWordBits, bits);
+  }
+  // The count depends on what those atomics returned, so they have landed before it does. That
+  // also keeps most double frees from closing a slab that still has live blocks.
+  const u32 count = lanes - hw::lanes_in(gpu::ballot(mask, already_free != 0) & group);
+  if (rank == 0) add_room(heap, page, count);
+}
+
+ROCALLOC_DEVICE void release_block(Handle heap, u64 mask, const void* block) {
+  const u32 page = heap.page_of(block);
+  PageEntry entry{};
+  if (block != nullptr) entry = entry_of(heap, page);
+  gpu::sync_lanes(mask);  // one lane's atomic may free another's chunk
+  // Releases the block's contents to its next owner: claim_chunk, close_slab or take_pages.
+  hw::fence<release, device_scope>();
+
+  const bool is_chunk = block != nullptr && !entry.is_run();
+  const u64 chunk_lanes = gpu::ballot(mask, is_chunk);
+  const u64 run_lanes = gpu::ballot(mask, entry.is_run());
+  if (is_chunk) {
+    release_chunk(heap, chunk_lanes, page - entry.page_in_slab(),
+                  entry.chunk_at(reinterpret_cast<uptr>(block) % kPageBytes));
+  }
+  if (entry.is_run()) release_run(heap, run_lanes, page, entry.run_pages());
+  gpu::sync_lanes(mask);  // a lane's next malloc must find the room that its leader has added
+}
+
+}  // namespace rocalloc::detail

@@ -1,0 +1,116 @@
+// The life of a slab: built, given room by frees, listed, and closed when all of it is free.
+//
+// A new slab belongs whole to its lease, so its bitfield is clear and nothing is available. A free
+// sets the chunk's bit, then counts it as available. Each function is the work of one lane.
+#pragma once
+
+#include "pages.h"
+#include "visit.h"
+
+namespace rocalloc::detail {
+
+// The caller publishes the slab, after a release fence.
+ROCALLOC_DEVICE Lease build_slab(Handle heap, u32 size_class, PageRun run) {
+  const u32 chunk_bytes = class_size(size_class);
+  const u32 capacity = run.count * kPageBytes / chunk_bytes;
+  hw::fetch_add<relaxed, device_scope>(&heap->used_pages, run.count);
+  hw::fetch_max<relaxed, device_scope>(&heap->slab_end, run.first + 1);
+
+  u64* const bitfield = heap.bitfield(run.first);
+  hw::note_write(bitfield, words_for(capacity) * sizeof(u64));
+  ROCALLOC_NO_UNROLL
+  for (u32 word = 0; word < words_for(capacity); ++word) {
+    hw::store<relaxed, device_scope>(bitfield + word, 0);
+  }
+  const PageEntry entry = PageEntry::slab(chunk_bytes);
+  hw::note_write(heap.entry(run.first), run.count * sizeof(u32));
+  ROCALLOC_NO_UNROLL
+  for (u32 index = 0; index < run.count; ++index) {
+    hw::store<relaxed, device_scope>(heap.entry(run.first + index), entry.on_page(index).bits);
+  }
+  hw::store<relaxed, device_scope>(heap.state(run.first),
+                                   SlabState::open(size_class, run.count, capacity).bits);
+  return Lease::fresh(run.first, capacity);
+}
+
+// Keeps the hints in step with a change that the caller made to a slab's state.
+ROCALLOC_DEVICE void track_roominess(Handle heap, u32 page, SlabState before, SlabState after) {
+  if (before.is_roomy() == after.is_roomy()) return;
+  const u32 size_class = before.size_class();
+  if (after.is_roomy() && !after.is_all_free()) {
+    PageSet(heap, PageSet::roomy(size_class)).insert(page);
+  }
+  hw::fetch_add<relaxed, device_scope>(&heap->roomy_slabs[size_class], after.is_roomy() ? 1u : ~0u);
+}
+
+// Harmless if the page has since gone to another slab, or to none.
+ROCALLOC_DEVICE void age_slab(Handle heap, u32 page) {
+  const SlabState state{hw::fetch_and<relaxed, device_scope>(heap.state(page), ~SlabState::kYoung)};
+  track_roominess(heap, page, state, SlabState{state.bits & ~SlabState::kYoung});
+}
+
+ROCALLOC_DEVICE void relist_slab(Handle heap, u32 page) {
+  // The flag goes first: after the insert, a searcher may set it again, and that must stand.
+  const SlabState state{
+      hw::fetch_and<relaxed, device_scope>(heap.state(page), ~SlabState::kUnlisted)};
+  if (state.is_unlisted()) PageSet(heap, PageSet::any_room(state.size_class())).insert(page);
+}
+
+// Does nothing if someone has leased the slab, or closed it, since `state` was seen.
+ROCALLOC_DEVICE void close_slab(Handle heap, u32 page, SlabState state) {
+  ROCALLOC_NO_UNROLL
+  for (;;) {
+    if (!state.is_all_free()) return;
+    const u64 seen = hw::compare_exchange<relaxed, device_scope>(heap.state(page), state.bits, 0);
+    if (seen == state.bits) break;
+    state.bits = seen;
+  }
+  if (state.is_roomy()) {
+    hw::fetch_sub<relaxed, device_scope>(&heap->roomy_slabs[state.size_class()], 1);
+  }
+  PageSet(heap, PageSet::roomy(state.size_class())).discard(page);
+  PageSet(heap, PageSet::any_room(state.size_class())).discard(page);
+  // Acquires from the fence of every free of this slab, and releases them to take_pages.
+  hw::fence<acq_rel, device_scope>();
+  mark_pages_free(heap, page, state.pages());
+  count_pages_freed(heap, state.pages());
+}
+
+ROCALLOC_DEVICE_COLD void settle_slab(Handle heap, u32 page, SlabState before, u32 count) {
+  const SlabState after{before.bits + count};
+  track_roominess(heap, page, before, after);
+  if (!after.is_unlisted() && !after.is_all_free()) return;
+  begin_visit(heap);
+  if (after.is_unlisted()) relist_slab(heap, page);
+  close_slab(heap, page, after);
+  end_visit(heap, true);
+}
+
+// Counts `count` chunks as available. Their bits must be set already, after a release fence: the
+// slab may close at once, and a late bit would land in the bitfield of the next one.
+ROCALLOC_DEVICE void add_room(Handle heap, u32 page, u32 count) {
+  const SlabState before{hw::fetch_add<relaxed, device_scope>(heap.state(page), count)};
+  const SlabState after{before.bits + count};
+  if (after.is_all_free() || after.is_unlisted() || after.is_roomy() != before.is_roomy()) {
+    settle_slab(heap, page, before, count);
+  }
+}
+
+// Gives a slab back the tickets that nobody took.
+ROCALLOC_DEVICE void return_tickets(Handle heap, Lease lease) {
+  const u32 count = static_cast<u32>(lease.remaining());
+  // Acquires from the builder of the lease, and releases its slab and these bits as a free does.
+  hw::fence<acq_rel, device_scope>();
+  if (lease.recycled_chunks() == 0) {
+    ROCALLOC_NO_UNROLL
+    for (u32 chunk = 0; chunk < count; chunk += kWordBits) {
+      hw::fetch_or<relaxed, device_scope>(heap.bitfield(lease.page()) + chunk / kWordBits,
+                                          bits_in_word(chunk, count - chunk));
+    }
+    // Releases the bits to the slab's closer.
+    hw::fence<release, device_scope>();
+  }
+  add_room(heap, lease.page(), count);
+}
+
+}  // namespace rocalloc::detail

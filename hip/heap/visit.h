@@ -1,0 +1,26 @@
+// Tells "the heap is full" from "the heap was busy".
+//
+// Free memory is out of sight while someone moves it: from the page map to a slot, from a slab to
+// the page map. All such work is done inside a visit, which is counted while it lasts and advances
+// the epoch if it changed anything. A search that found nothing is therefore the truth once no
+// visit is under way and the epoch is still the one that it began in.
+#pragma once
+
+#include "control.h"
+
+namespace rocalloc::detail {
+
+// Returns the epoch.
+ROCALLOC_DEVICE u32 begin_visit(Handle heap) {
+  // Acquires from end_visit: this visit sees the work of all that have ended.
+  return Activity{hw::fetch_add<acquire, device_scope>(&heap->activity, Activity::kOneVisit)}
+      .epoch();
+}
+
+ROCALLOC_DEVICE void end_visit(Handle heap, bool changed) {
+  // Releases to begin_visit.
+  hw::fetch_add<release, device_scope>(&heap->activity,
+                                       (changed ? Activity::kOneEpoch : 0) - Activity::kOneVisit);
+}
+
+}  // namespace rocalloc::detail

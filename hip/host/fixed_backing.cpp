@@ -1,0 +1,32 @@
+#include "backing.h"
+
+namespace rocalloc::detail {
+namespace {
+
+class FixedBacking final : public Backing {
+ public:
+  FixedBacking(void* buffer, std::size_t bytes, const runtime::DeviceInfo& device)
+      : owned_(buffer != nullptr ? nullptr : runtime::allocate_device(bytes)),
+        bytes_(bytes),
+        plan_(static_cast<char*>(buffer != nullptr ? buffer : owned_.get()), bytes, kPageBytes,
+              device) {}
+
+  const Plan& plan() const override { return plan_; }
+  std::vector<PageRun> committed_pages() const override {
+    return {{plan_.first_page, plan_.layout.usable_pages}};
+  }
+  std::size_t committed_bytes() const override { return bytes_; }
+
+ private:
+  runtime::DevicePtr<void> owned_;
+  std::size_t bytes_;
+  Plan plan_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backing> make_fixed_backing(void* buffer, std::size_t bytes, int device) {
+  return std::make_unique<FixedBacking>(buffer, bytes, runtime::device_info(device));
+}
+
+}  // namespace rocalloc::detail

@@ -1,0 +1,37 @@
+// Lays a heap out in a range of addresses (heap/control.h has the picture).
+#pragma once
+
+#include <cstddef>
+
+#include "../heap/control.h"
+#include "../runtime/runtime.h"
+
+namespace rocalloc::detail {
+
+constexpr std::size_t kMinHeapBytes = std::size_t{4} << 20;
+
+template <class T>
+constexpr T round_up(T value, std::size_t multiple) {
+  return (value + multiple - 1) / multiple * multiple;
+}
+
+struct Plan {
+  // Blocks start at a multiple of `block_alignment`.
+  Plan(char* start, std::size_t bytes, std::size_t block_alignment,
+       const runtime::DeviceInfo& device);
+
+  // The tables that must exist, and start as zeroes, however few pages are committed.
+  std::size_t table_bytes() const { return static_cast<std::size_t>(bitfield(0) - start); }
+  char* bitfield(u32 page) const {
+    return reinterpret_cast<char*>(layout.bitfields + u64{page} * kBitfieldWordsPerPage);
+  }
+  u64* page_set(u32 set) const { return layout.page_sets + u64{set} * layout.set_words; }
+
+  char* start;
+  Handle handle{nullptr};
+  Layout layout{};
+  u32 first_page = 0;  // the first that can hold blocks
+  u32 end_page = 0;
+};
+
+}  // namespace rocalloc::detail

@@ -1,0 +1,115 @@
+// The invariants that hold of a heap's metadata whenever no call is under way.
+#include <array>
+#include <cstring>
+#include <string>
+
+#include "survey.h"
+
+namespace rocalloc::detail {
+namespace {
+
+void require(bool holds, const char* subject, u64 index, const char* fault) {
+  if (!holds) report_corruption(std::string(subject) + " " + std::to_string(index) + " " + fault);
+}
+
+void require_equal(u64 recorded, u64 found, const std::string& what) {
+  if (recorded == found) return;
+  report_corruption(what + ": " + std::to_string(recorded) + " recorded, but " +
+                    std::to_string(found) + " found");
+}
+
+}  // namespace
+
+void Survey::verify_slots() const {
+  const auto leased = download(plan_.layout.leased_slots, words_for(plan_.layout.slots));
+  for (u32 slot = 0; slot < plan_.layout.slots; ++slot) {
+    const Lease lease{slots_[plan_.layout.slots - 1 - slot]};
+    require(lease.remaining() >= 0, "slot", slot, "was overdrawn and never refilled");
+    if (lease.remaining() == 0) continue;
+    require(
+        lease.page() < states_.size() && SlabState{states_[lease.page()]}.serves(slot % kClasses),
+        "slot", slot, "leases a slab that is not of its class");
+    require(test_bit(leased.data(), slot), "slot", slot, "holds tickets that cannot be evicted");
+  }
+}
+
+void Survey::verify_slab(const Tenant& slab, const std::vector<u64>& sets) const {
+  const u32 page = slab.pages.first;
+  const auto check = [page](bool holds, const char* fault) {
+    require(holds, "the slab at page", page, fault);
+  };
+  const PageEntry entry = PageEntry::slab(class_size(slab.state.size_class()));
+  for (u32 index = 0; index < slab.pages.count; ++index) {
+    check(entries_[page + index] == entry.on_page(index).bits, "has a wrong page entry");
+  }
+
+  u32 freed = 0;
+  u32 live = 0;
+  for (u32 word = 0; word < slab.words(); ++word) {
+    freed += hw::popcount(slab.bitfield[word]);
+    live += hw::popcount(slab.live_word(word));
+  }
+  check(freed == slab.state.available() + slab.recycled_tickets,
+        "counts other free chunks than its bitfield: was a block freed twice?");
+  check(live + freed + slab.fresh_tickets == slab.state.capacity(),
+        "has a freed chunk that was never handed out");
+  check(!slab.state.is_all_free(), "is empty but was not closed");
+  check(page < control_.slab_end, "lies beyond the end of the search for slabs");
+
+  const u64* listed =
+      &sets[u64{PageSet::any_room(slab.state.size_class())} * plan_.layout.set_words];
+  check(slab.state.is_unlisted() ? slab.state.available() == 0 : test_bit(listed, page),
+        "has room that no search can find");
+}
+
+void Survey::verify_page_sets(const std::vector<u64>& sets) const {
+  const Layout& layout = plan_.layout;
+  for (u32 set = 0; set < PageSet::kSets; ++set) {
+    const u64* leaves = &sets[u64{set} * layout.set_words];
+    for (u32 word = 0; word < layout.leaf_words; ++word) {
+      require(leaves[word] == 0 || test_bit(leaves + layout.leaf_words, word), "page set", set,
+              "has members that its summary hides");
+    }
+  }
+}
+
+void Survey::verify() const {
+  if (std::memcmp(&control_.layout, &plan_.layout, sizeof(Layout)) != 0) {
+    report_corruption("its layout was overwritten");
+  }
+  require_equal(Activity{control_.activity}.visits(), 0, "calls under way");
+  verify_slots();
+  const auto sets = download(plan_.page_set(0), u64{PageSet::kSets} * plan_.layout.set_words);
+  verify_page_sets(sets);
+
+  u64 used_pages = 0;
+  u64 slabs = 0;
+  std::array<u32, kClasses> roomy{};
+  for_each_tenant([&](const Tenant& tenant) {
+    used_pages += tenant.pages.count;
+    for (u32 page = tenant.pages.first; page < tenant.pages.first + tenant.pages.count; ++page) {
+      require(!is_free(page), "page", page, "is both free and in use");
+    }
+    if (!tenant.state.is_open()) return;
+    verify_slab(tenant, sets);
+    ++slabs;
+    if (tenant.state.is_roomy()) ++roomy[tenant.state.size_class()];
+  });
+
+  u64 committed_pages = 0;
+  u64 free_pages = 0;
+  u64 states = 0;
+  for (const PageRun region : committed_) committed_pages += region.count;
+  for (const u64 word : free_pages_) free_pages += hw::popcount(word);
+  for (const u64 state : states_) states += state != 0 ? 1 : 0;
+  require_equal(control_.committed_pages, committed_pages, "committed pages");
+  require_equal(control_.used_pages, used_pages, "pages in use");
+  require_equal(free_pages, committed_pages - used_pages, "free pages");
+  require_equal(states, slabs, "open slabs");
+  for (u32 size_class = 0; size_class < kClasses; ++size_class) {
+    require_equal(control_.roomy_slabs[size_class], roomy[size_class],
+                  "roomy slabs of " + std::to_string(class_size(size_class)) + " bytes");
+  }
+}
+
+}  // namespace rocalloc::detail

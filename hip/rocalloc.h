@@ -1,0 +1,89 @@
+// malloc and free inside GPU kernels. Header only; hipRTC and NVRTC compile it too.
+//
+// Any set of lanes may make any call, each with its own arguments, and any thread may free a block.
+// heap/allocate.h and heap/release.h are the places to start reading.
+#pragma once
+
+#include "gpu_utils.h"
+#include "heap/allocate.h"
+#include "heap/release.h"
+#include "heap/transfer.h"
+
+namespace rocalloc {
+
+class Heap {
+ public:
+  Heap() = default;
+  ROCALLOC_HOST_DEVICE explicit Heap(void* handle) : handle_(handle) {}
+  ROCALLOC_HOST_DEVICE explicit Heap(detail::u64 handle)
+      : handle_(reinterpret_cast<void*>(handle)) {}
+
+  ROCALLOC_HOST_DEVICE void* handle() const { return handle_; }
+
+  // 16-byte aligned. Null for 0 bytes, and when memory has run out.
+  ROCALLOC_DEVICE void* malloc(detail::usize bytes) const {
+    return counted(allocate(gpu::lane_mask(), bytes), bytes != 0);
+  }
+
+  ROCALLOC_DEVICE void free(void* block) const {
+    detail::release_block(heap(), gpu::lane_mask(), block);
+  }
+
+  // Zeroed. Null if the product overflows.
+  ROCALLOC_DEVICE void* calloc(detail::usize count, detail::usize size) const {
+    const detail::u64 mask = gpu::lane_mask();
+    const bool overflows = (count | size) >> 32 != 0 && size != 0 && count > kMaxSize / size;
+    const detail::usize bytes = overflows ? kMaxSize : count * size;
+    void* const block = allocate(mask, bytes);
+    detail::transfer(mask, block, nullptr, block != nullptr ? bytes : 0);
+    return counted(block, bytes != 0);
+  }
+
+  // Keeps the contents. Shrinking never fails; a failure gives null and leaves `block` whole.
+  ROCALLOC_DEVICE void* realloc(void* block, detail::usize bytes) const {
+    const detail::u64 mask = gpu::lane_mask();
+    const detail::usize usable = usable_size(block);
+    const bool fits = bytes != 0 && bytes <= usable;
+    const bool stays = fits && (bytes >= usable / 2 || usable <= detail::kMinAlignment);
+    void* const moved = allocate(mask, stays ? 0 : bytes);
+    detail::transfer(mask, moved, block, moved != nullptr ? detail::smaller(bytes, usable) : 0);
+    detail::release_block(heap(), mask, moved != nullptr || bytes == 0 ? block : nullptr);
+    return counted(moved == nullptr && fits ? block : moved, bytes != 0);
+  }
+
+  // `alignment` is a power of two up to 2 MiB; any other gives null.
+  ROCALLOC_DEVICE void* aligned_alloc(detail::usize alignment, detail::usize bytes) const {
+    using namespace detail;
+    const bool is_valid = alignment - 1 < kMaxAlignment && (alignment & (alignment - 1)) == 0;
+    if (!is_valid) bytes = 0;
+    // The class of a multiple of the alignment is one too, and slabs start on a page.
+    const u32 size_class =
+        alignment >= kPageBytes ? kRunClass : class_of(((bytes - 1) | (alignment - 1)) + 1);
+    const u32 pages = is_valid ? pages_for(alignment) : 1;
+    return counted(detail::allocate(heap(), gpu::lane_mask(), bytes, size_class, pages),
+                   bytes != 0);
+  }
+
+  // At least the size asked for, and all of it may be used. 0 for null.
+  ROCALLOC_DEVICE detail::usize usable_size(const void* block) const {
+    return block != nullptr ? detail::usable_bytes(heap(), block) : 0;
+  }
+
+ private:
+  static constexpr detail::usize kMaxSize = ~detail::usize{0};
+
+  ROCALLOC_DEVICE detail::Handle heap() const { return detail::Handle(handle_); }
+
+  ROCALLOC_DEVICE void* allocate(detail::u64 mask, detail::usize bytes) const {
+    return detail::allocate(heap(), mask, bytes, detail::class_of(bytes), 1);
+  }
+
+  ROCALLOC_DEVICE void* counted(void* block, bool was_wanted) const {
+    if (block == nullptr && was_wanted) detail::count_failures(heap());
+    return block;
+  }
+
+  void* handle_;
+};
+
+}  // namespace rocalloc
