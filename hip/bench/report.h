@@ -17,9 +17,11 @@ struct Measurement {
   std::string allocator;
   std::string unit;
   std::vector<double> samples;
-  std::uint64_t nulls = 0;  // calls that should have succeeded and did not, over all samples
-  std::string note = {};    // how this run departs from the row's method
+  std::uint64_t nulls = 0;       // calls that should have succeeded and did not, over all samples
+  std::string note = {};         // how this run departs from the row's method
   std::optional<double> x = {};  // the place on a sweep's axis
+  std::uint64_t threads = 0;     // two times compare only if this is equal
+  std::uint64_t corrupt = 0;     // blocks that another owner wrote to
 };
 
 inline double quantile(std::vector<double> samples, double share) {
@@ -67,6 +69,8 @@ inline void report(const Measurement& m) {
   if (m.samples.size() > 1) line += ",\"noise\":" + json_number(noise(m.samples));
   line += ",\"samples\":" + std::to_string(m.samples.size());
   line += ",\"nulls\":" + std::to_string(m.nulls);
+  if (m.corrupt != 0) line += ",\"corrupt\":" + std::to_string(m.corrupt);
+  if (m.threads != 0) line += ",\"threads\":" + std::to_string(m.threads);
   if (!m.note.empty()) line += ",\"note\":" + json_string(m.note);
   print_line(line + "}");
 }
