@@ -2,10 +2,12 @@
 
 import ctypes
 import functools
+import importlib
 import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from .errors import InputError, UnavailableError
 
@@ -70,8 +72,7 @@ def _amd_gpus() -> tuple[Gpu, ...]:
             "Join the group that owns it, or choose the cpu back end"
         )
     try:
-        from hip import hip
-
+        hip = importlib.import_module("hip.hip")
         status, count = hip.hipGetDeviceCount()
     except (ImportError, RuntimeError) as error:
         raise UnavailableError(
@@ -79,7 +80,7 @@ def _amd_gpus() -> tuple[Gpu, ...]:
             "the hip-python of the same version (the `hip` extra), or choose the cpu back end"
         ) from error
 
-    def check(call: str, status: "hip.hipError_t") -> None:
+    def check(call: str, status: Any) -> None:
         if status != hip.hipError_t.hipSuccess:
             raise UnavailableError(f"an AMD GPU is present, but {call} failed with {status.name}")
 

@@ -6,11 +6,14 @@ from typing import Annotated
 import typer
 
 from ._version import __version__
-from .commands import build, fail
+from .commands import build, config, doctor, fail, run
 from .errors import Error, InputError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+app.command()(run.run)
 app.command()(build.build)
+app.command()(config.config)
+app.command()(doctor.doctor)
 
 
 def _print_version(wanted: bool) -> None:

@@ -19,5 +19,6 @@ def cmake_dir() -> Path:
     return _shipped("cmake", "cmake")
 
 
-def workloads_dir() -> Path:
-    return _shipped("configs/workloads", "workloads")
+def shipped_workloads() -> dict[str, Path]:
+    files = _shipped("configs/workloads", "workloads").glob("*.yaml")
+    return {file.stem: file for file in sorted(files)}

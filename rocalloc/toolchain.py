@@ -111,7 +111,7 @@ class Compiler:
     def linker_option(self, option: str) -> str:
         return f"-Xlinker={option}" if self.backend == "cuda" else f"-Wl,{option}"
 
-    def run(self, arguments: Sequence[str | Path], task: str) -> str:
+    def run(self, arguments: Sequence[object], task: str) -> str:
         """Returns the compiler's warnings."""
         result = _execute([self.path, *map(str, arguments)])
         output = (result.stdout + result.stderr).strip()

@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated, NoReturn
 
 import typer
@@ -25,6 +26,10 @@ BackendOption = Annotated[
         help="Default: that of the GPU that is present, or cpu where there is none.",
         autocompletion=lambda: list(backends.BACKENDS),
     ),
+]
+ArchOption = Annotated[
+    list[str] | None,
+    typer.Option("--arch", help="Such as gfx942 or sm_90; may be repeated. Needs no device."),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON, alone.")]
 EmulateOption = Annotated[
@@ -58,6 +63,14 @@ def select_backend(
     elif emulate is not None or schedule_seed is not None:
         raise InputError(f"--emulate and --schedule-seed need --backend cpu, not {backend}")
     return backend
+
+
+def check_output_path(output: Path, source: Path) -> None:
+    """Finds before the work what would otherwise go wrong after it."""
+    if not output.parent.is_dir():
+        raise InputError(f"cannot write {output}: there is no folder {output.parent}")
+    if output.exists() and output.samefile(source):
+        raise InputError(f"writing {output} would overwrite the input")
 
 
 @contextmanager

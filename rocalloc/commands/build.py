@@ -7,7 +7,7 @@ import typer
 
 from ..build import SANITIZE_FLAGS, Builder
 from ..errors import InputError
-from . import BackendOption, report_compiling, stderr
+from . import ArchOption, BackendOption, check_output_path, report_compiling, stderr
 
 
 def build(
@@ -20,10 +20,7 @@ def build(
         typer.Option("--output", "-o", dir_okay=False, help="The executable to write."),
     ] = None,
     backend: BackendOption = None,
-    arch: Annotated[
-        list[str] | None,
-        typer.Option(help="Such as gfx942 or sm_90; may be repeated. Needs no device."),
-    ] = None,
+    arch: ArchOption = None,
     sanitize: Annotated[
         bool, typer.Option("--sanitize", help="Build with AddressSanitizer (cpu back end).")
     ] = False,
@@ -32,10 +29,7 @@ def build(
     if (program is None) != (output is None):
         raise InputError("PROGRAM and -o go together: rocalloc build PROGRAM.hip -o OUT")
     if program and output:
-        if not output.parent.is_dir():
-            raise InputError(f"cannot write {output}: there is no folder {output.parent}")
-        if output.exists() and output.samefile(program):
-            raise InputError(f"-o {output} would overwrite the source")
+        check_output_path(output, program)
     flags = SANITIZE_FLAGS if sanitize else ()
     builder = Builder(backend, arch or (), flags=flags, progress=report_compiling)
     if sanitize and builder.backend != "cpu":

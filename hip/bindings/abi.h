@@ -1,0 +1,22 @@
+// The convention of the C ABI: a function returns null, or the text of its error.
+#pragma once
+
+#include <exception>
+#include <string>
+
+namespace rocalloc::detail::abi {
+
+// The text lasts until the thread's next failure in the same function.
+template <class Body>
+const char* guarded(const Body& body) noexcept {
+  thread_local std::string message;
+  try {
+    body();
+    return nullptr;
+  } catch (const std::exception& error) {
+    message = error.what();
+    return message.c_str();
+  }
+}
+
+}  // namespace rocalloc::detail::abi

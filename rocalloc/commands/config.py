@@ -1,0 +1,41 @@
+"""`rocalloc config`."""
+
+import shlex
+from typing import Annotated
+
+import typer
+
+from .. import backends, paths
+from ..build import Builder
+from ..errors import InputError
+from . import ArchOption, BackendOption, report_compiling
+
+
+def config(
+    cflags: Annotated[bool, typer.Option("--cflags", help="The compiler's flags.")] = False,
+    libs: Annotated[
+        bool, typer.Option("--libs", help="The linker's flags. Builds the library if need be.")
+    ] = False,
+    cmake_dir: Annotated[
+        bool, typer.Option("--cmake-dir", help="The folder to give CMake as rocalloc_DIR.")
+    ] = False,
+    backend: BackendOption = None,
+    arch: ArchOption = None,
+) -> None:
+    """Print what another build system needs."""
+    if cmake_dir == (cflags or libs):
+        raise InputError("give --cflags, --libs or both, or --cmake-dir alone")
+    if cmake_dir:
+        print(paths.cmake_dir())
+        return
+    flags = []
+    if cflags:
+        flags += ["-std=c++17", f"-I{paths.include_dir()}"]
+        if not arch and backends.check_name(backend or backends.choose_backend()) == "cpu":
+            flags.append("-DROCALLOC_CPU")
+    if libs:
+        builder = Builder(backend, arch or (), progress=report_compiling)
+        library = builder.library()
+        rpath = builder.compiler.linker_option(f"-rpath={library.parent}")
+        flags += [f"-L{library.parent}", f"-l{library.stem.removeprefix('lib')}", rpath]
+    print(shlex.join(flags))

@@ -1,0 +1,1 @@
+"""Workload files, and running them: yaml_tree -> schema -> loader -> runner -> report."""

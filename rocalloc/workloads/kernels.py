@@ -1,0 +1,104 @@
+"""Launches the kernels of hip/workloads, and owns the device memory that they work with."""
+
+import ctypes
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from .. import native
+from ..build import Builder
+from ..errors import OutOfMemoryError
+from ..sizes import format_size
+from .distribution import Distribution
+
+# As in job.h.
+SLOT_BYTES = 32
+_COUNTERS = ("calls", "failed", "corrupt", "live_blocks", "requested_bytes")
+_COUNTER_STRIPES = 1024
+_JOB_FIELDS = (
+    *(
+        "heap",
+        "host",
+        "slots",
+        "ranges",
+        "counters",
+        "has_failed",
+        "range_count",
+        "threads",
+        "rows",
+    ),
+    *("first_row", "seed", "share", "alignment", "zero", "stride", "shift", "parts"),
+)
+
+
+class Job(ctypes.Structure):
+    _fields_ = tuple((name, ctypes.c_uint64) for name in _JOB_FIELDS)
+
+
+def build_module(builder: Builder) -> Path:
+    return builder.module("workloads", [builder.root / "workloads/module.hip"])
+
+
+class Kernels:
+    def __init__(self, library: native.Library, module: Path, device: int) -> None:
+        self._library = library
+        self._module = native.Module(module)
+        self._device = device
+
+    @contextmanager
+    def memory(self, size: int) -> Iterator[int]:
+        """Zeroed, and outside the heap."""
+        if size > self._library.device_info(self._device).free_bytes:
+            raise OutOfMemoryError(
+                f"the device has no room for {format_size(size)} of the workload's own records: "
+                "give the heap a lower limit"
+            )
+        address = self._library.allocate(self._device, size)
+        try:
+            yield address
+        finally:
+            self._library.release(self._device, address)
+
+    @contextmanager
+    def counting(self, job: Job) -> Iterator[Counter[str]]:
+        """Gives the job counters, whose totals are in the result once the block ends."""
+        totals: Counter[str] = Counter()
+        with self.memory(len(_COUNTERS) * _COUNTER_STRIPES * 8) as job.counters:
+            yield totals
+            totals.update(self.totals(job))
+
+    def totals(self, job: Job) -> dict[str, int]:
+        stripes = np.empty((len(_COUNTERS), _COUNTER_STRIPES), np.uint64)
+        self._library.copy(self._device, stripes.ctypes.data, job.counters, stripes.nbytes)
+        return dict(zip(_COUNTERS, stripes.sum(axis=1).tolist(), strict=True))
+
+    @contextmanager
+    def serving(self, job: Job) -> Iterator[None]:
+        """Runs the server that the rpc kernel calls."""
+        server, client = ctypes.c_void_p(), ctypes.c_size_t()
+        outputs = ctypes.byref(server), ctypes.byref(client)
+        self._module.call("rocalloc_workload_start_server", self._device, *outputs)
+        job.host = client.value
+        try:
+            yield
+        finally:
+            self._module.call("rocalloc_workload_stop_server", server)
+
+    @contextmanager
+    def drawing(self, job: Job, sizes: Distribution) -> Iterator[None]:
+        table = np.array(sizes.table(), np.uint64)
+        job.range_count = len(table)
+        with self.memory(table.nbytes) as job.ranges:
+            self._library.copy(self._device, job.ranges, table.ctypes.data, table.nbytes)
+            yield
+
+    def launch(self, name: str, job: Job, threads: int, block: int) -> float:
+        """Returns the seconds from the launch to the kernel's end."""
+        seconds = ctypes.c_double()
+        shape = ctypes.c_uint(-(-threads // block)), ctypes.c_uint(block)
+        arguments = self._device, name.encode(), ctypes.byref(job), *shape, ctypes.byref(seconds)
+        self._module.call("rocalloc_workload_launch", *arguments)
+        return seconds.value

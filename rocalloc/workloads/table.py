@@ -1,0 +1,57 @@
+"""A run's result as a table."""
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from ..sizes import format_size
+from .runner import PhaseResult, Result
+
+COLUMNS = ("phase", "calls", "null", "corrupt", "time", "blocks", "asked", "occupied", "committed")
+
+
+def format_seconds(seconds: float) -> str:
+    if seconds >= 1:
+        return f"{seconds:.2f} s"
+    return f"{seconds * 1e3:.1f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.0f} us"
+
+
+def cells(phase: PhaseResult) -> list[str]:
+    stats = phase.stats
+    sizes = (phase.requested_bytes, stats.occupied_bytes, stats.committed_bytes)
+    return [
+        phase.op,
+        *(f"{count:,}" for count in (phase.calls, phase.failed, phase.corrupt)),
+        format_seconds(phase.seconds),
+        f"{stats.live_blocks:,}",
+        *map(format_size, sizes),
+    ]
+
+
+def setting(result: Result) -> str:
+    return (
+        f"{result.workload.threads:,} threads, seed {result.workload.seed}, {result.backend} back "
+        f"end: {result.device.name}, {result.device.wave_size} lanes a wave"
+    )
+
+
+def verdict(result: Result) -> str:
+    stats = result.phases[-1].stats
+    return (
+        f"ok: every block held its contents and the heap verified; "
+        f"{stats.live_blocks:,} blocks left, {stats.host_calls:,} host calls for growth"
+    )
+
+
+def show(result: Result, console: Console) -> None:
+    console.print(f"{result.workload.name}: {setting(result)}", soft_wrap=True)
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 0, 0, 1))
+    for name in COLUMNS:
+        table.add_column(name, justify="left" if name == "phase" else "right")
+    for phase in result.phases:
+        table.add_row(*cells(phase))
+    # A narrow terminal wraps long lines, where rich would cut digits off.
+    table.width = console.measure(table, options=console.options.update_width(1000)).maximum
+    console.print(table, crop=False)
+    if not result.error:
+        console.print(verdict(result), style="green", soft_wrap=True)
