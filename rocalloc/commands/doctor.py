@@ -2,13 +2,19 @@
 
 import os
 import platform
+import textwrap
+from typing import Annotated
+
+import typer
 
 from .. import backends, configs
 from .._version import __version__
+from ..build import Builder
 from ..cache import cache_dir
-from ..errors import Error, UnavailableError
+from ..errors import Error, InputError, UnavailableError
 from ..paths import include_dir
 from ..toolchain import find_compiler
+from . import BackendOption, EmulateOption, report_compiling, select_backend
 
 
 def _compiler(backend: str) -> str:
@@ -41,15 +47,48 @@ def _cache() -> str:
     return f"{cache_dir()} (read-only: for a new build, set ROCALLOC_CACHE_DIR to another folder)"
 
 
-def doctor() -> None:
+def _selftest(backend: str) -> None:
+    from ..selftest import selftest
+
+    emulate = None
+    if backend == "cpu":
+        emulate = os.environ.get("ROCALLOC_EMULATE") or backends.EMULATIONS[0]
+    builder = Builder(backend, progress=report_compiling)
+    print("\nself-test:", backend, *([emulate] if emulate else builder.archs), flush=True)
+    failed = []
+    for finding in selftest(builder, emulate):
+        verdict = "ok" if finding.passed else "FAILED"
+        heading = f"  {finding.part:<11}{verdict:<7}{finding.seconds:4.1f} s  "
+        print(heading + textwrap.indent(finding.detail, " " * len(heading)).lstrip(), flush=True)
+        if not finding.passed:
+            failed.append(finding.part)
+    if failed:
+        raise Error(
+            f"the self-test failed in: {', '.join(failed)}. Paste all of this into a bug report"
+        )
+
+
+def doctor(
+    selftest: Annotated[
+        bool,
+        typer.Option("--selftest", help="Also run primitives, RPC, growth and a short stress."),
+    ] = False,
+    backend: BackendOption = None,
+    emulate: EmulateOption = None,
+) -> None:
     """Show the compilers and devices found, and the next step for each that is missing."""
+    if not selftest and (backend or emulate):
+        raise InputError("--backend and --emulate choose what --selftest runs on: add --selftest")
     print(f"rocalloc {__version__}, Python {platform.python_version()}, {platform.platform()}")
     print(f"headers: {include_dir()}")
     print(f"cache:   {_cache()}")
-    for backend in backends.BACKENDS:
-        print(f"\n{backend}\n  compiler: {_compiler(backend)}")
-        for device in _devices(backend):
+    for name in backends.BACKENDS:
+        print(f"\n{name}\n  compiler: {_compiler(name)}")
+        for device in _devices(name):
             print(f"  device:   {device}")
+    if selftest:
+        _selftest(select_backend(backend, emulate))
+        return
     default = backends.choose_backend()
     find_compiler(default)
     print(f"\ndefault back end: {default}. Try it with `rocalloc run mixed`.")
