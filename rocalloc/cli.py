@@ -6,11 +6,12 @@ from typing import Annotated
 import typer
 
 from ._version import __version__
-from .commands import build, config, doctor, fail, run, stress
+from .commands import bench, build, config, doctor, fail, run, stress
 from .errors import Error, InputError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(run.run)
+app.command()(bench.bench)
 app.command()(build.build)
 app.command()(config.config)
 app.command()(stress.stress)

@@ -109,7 +109,8 @@ inline Selection parse_arguments(int argc, char** argv, const std::vector<Row>& 
 
 inline void describe_device() {
   const runtime::DeviceInfo device = runtime::device_info(runtime::current_device());
-  print_line("{\"device\":" + json_string(device.name) + ",\"arch\":" + json_string(device.arch) +
+  print_line("{\"backend\":" + json_string(runtime::backend_name()) +
+             ",\"device\":" + json_string(device.name) + ",\"arch\":" + json_string(device.arch) +
              ",\"wave_size\":" + std::to_string(device.wave_size) +
              ",\"emulated\":" + (kEmulated ? "true}" : "false}"));
   if (kEmulated)
@@ -149,6 +150,13 @@ inline int run_program(int argc, char** argv, const std::vector<Row>& rows,
     std::fprintf(stderr, "%s\n", error.what());
     return status_on_error;
   }
+}
+
+// The whole of the program for a user's allocator.
+template <class Adapter>
+int run_adapter(int argc, char** argv) {
+  return run_program(argc, argv, common_rows(),
+                     {{"adapter", kAdapter, open_arena<ArenaOf<Adapter>>}});
 }
 
 }  // namespace rocalloc::detail::bench

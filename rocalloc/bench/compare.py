@@ -1,0 +1,58 @@
+"""Compares two sets of results, measurement by measurement."""
+
+from dataclasses import dataclass
+
+from .results import Measurement, Results
+
+SMALLEST_CHANGE = 0.05
+
+
+@dataclass(frozen=True)
+class Change:
+    row: str
+    metric: str
+    allocator: str
+    x: float | None
+    unit: str
+    old: float | None
+    new: float | None
+    ratio: float | None
+    verdict: str
+
+
+def _verdict(old: Measurement | None, new: Measurement | None) -> str:
+    if old is None:
+        return "added"
+    if new is None:
+        return "missing"
+    if new.faulty:
+        return "faulty"
+    if old.faulty or (old.threads, old.unit) != (new.threads, new.unit):
+        return "not comparable"
+    if old.median is None or new.median is None:
+        return "not comparable"
+    # A share or a count is exact, so far less than a twentieth of it matters.
+    least = SMALLEST_CHANGE / 10 if new.unit in ("%", "") else SMALLEST_CHANGE
+    margin = max(least, (old.noise or 0) + (new.noise or 0)) * abs(old.median)
+    if abs(new.median - old.median) <= margin:
+        return "same"
+    return "better" if (new.median > old.median) == new.more_is_better else "worse"
+
+
+def compare(old: Results, new: Results) -> list[Change]:
+    before = {m.key: m for m in old.measurements}
+    after = {m.key: m for m in new.measurements}
+    changes = []
+    for key, either in {**before, **after}.items():
+        first, second = before.get(key), after.get(key)
+        changes.append(
+            Change(
+                *key,
+                unit=either.unit,
+                old=first.median if first else None,
+                new=second.median if second else None,
+                ratio=second.ratio_to(first) if first and second else None,
+                verdict=_verdict(first, second),
+            )
+        )
+    return changes
