@@ -1,0 +1,161 @@
+// A port, held by the lanes of one mask.
+//
+// The mask's first lane alone touches the lock and the mailboxes, and tells the others. So it does
+// not matter which other lanes run beside them, or that the rest of a split wave wants a port too.
+#pragma once
+
+#include "protocol.h"
+#include "watchdog.h"
+
+namespace rocalloc::detail::rpc {
+
+// Every lane of the mask makes each call, and holds the same values.
+class Link {
+ public:
+  ROCALLOC_DEVICE Link(Channel* channel, u64 lanes) : channel_(channel), lanes_(lanes) {
+    // Read before the lock's acquire, which would make them wait for it.
+    Outbox* const outboxes = channel->outboxes;
+    Inbox* const inboxes = channel->inboxes;
+    Buffer* const buffers = channel->buffers;
+    const u32 ports = channel->ports;
+
+    u32 port = 0;
+    if (leads()) status_ = lock_any(inboxes, ports, port);
+    // Passes the first lane's acquire on to the others.
+    gpu::sync_lanes(lanes_);
+    port = from_leader(port);
+    ticket_ = from_leader(ticket_);
+    status_ = static_cast<CallStatus>(from_leader(static_cast<u32>(status_)));
+    lock_ = ok() ? lock_of(port) : nullptr;
+    outbox_ = outboxes + port;
+    inbox_ = inboxes + port;
+    buffer_ = buffers + port;
+  }
+
+  ROCALLOC_DEVICE u64 lanes() const { return lanes_; }
+  ROCALLOC_DEVICE Buffer* buffer() const { return buffer_; }
+  // A link that has given up stays failed.
+  ROCALLOC_DEVICE bool ok() const { return status_ == CallStatus::ok; }
+  ROCALLOC_DEVICE CallStatus status() const { return status_; }
+
+  // Hands the buffer to the server.
+  ROCALLOC_DEVICE void post(Packet packet) {
+    // The first lane's release must cover what the others wrote and read.
+    gpu::sync_lanes(lanes_);
+    ticket_ += kTicketStep;
+    if (leads()) {
+      if (newly_opened_) packet.flags |= Packet::kNewlyOpened;
+      hw::note_write(&outbox_->packet, sizeof packet);
+      Unit whole;
+      copy_bytes(&whole, &packet, sizeof packet);
+      outbox_->packet = whole;
+      // Pairs with the acquire in Worker::serve.
+      hw::store<release, system_scope>(&outbox_->ticket, ticket_);
+    }
+    newly_opened_ = false;
+    unanswered_ = true;
+  }
+
+  // Waits for the buffer to come back, and says how the step went for this lane.
+  ROCALLOC_DEVICE CallStatus await() {
+    u32 outcome = 0;
+    if (leads()) outcome = poll();
+    // Passes the first lane's acquire on to the others.
+    gpu::sync_lanes(lanes_);
+    outcome = from_leader(outcome);
+    status_ = static_cast<CallStatus>(outcome / kTicketStep);
+    if (!ok()) return status_;
+    unanswered_ = false;
+    return outcome & Inbox::kSomeFailed ? result().status : CallStatus::ok;
+  }
+
+  // Whether the buffer may be written, once any earlier send has been taken.
+  ROCALLOC_DEVICE bool ready() {
+    if (ok() && unanswered_) await();
+    return ok();
+  }
+
+  ROCALLOC_DEVICE LaneResult result() const {
+    const LaneResult* result = &buffer_->results[gpu::lane_id()];
+    hw::note_read(result, sizeof *result);
+    return *result;
+  }
+
+  // A port that is left unanswered, by a send or a wave that gave up, is passed over by other waves
+  // until its answer has come.
+  ROCALLOC_DEVICE void close() {
+    if (!lock_) return;
+    // The first lane's release must cover the others' reads of their replies.
+    gpu::sync_lanes(lanes_);
+    const u32 state = ticket_ | (unanswered_ ? PortLock::kUnanswered : 0);
+    // Pairs with the acquire in try_lock.
+    if (leads()) hw::store<release, device_scope>(&lock_->state, state);
+  }
+
+ private:
+  ROCALLOC_DEVICE bool leads() const { return gpu::lane_id() == hw::first_lane(lanes_); }
+
+  ROCALLOC_DEVICE u32 from_leader(u32 value) const {
+    return hw::read_lane(lanes_, hw::first_lane(lanes_), value);
+  }
+
+  ROCALLOC_DEVICE PortLock* lock_of(u32 port) const {
+    return reinterpret_cast<PortLock*>(channel_ + 1) + port;
+  }
+
+  ROCALLOC_DEVICE static u32 ticket_in(u32 word) { return word / kTicketStep * kTicketStep; }
+
+  ROCALLOC_DEVICE CallStatus lock_any(const Inbox* inboxes, u32 ports, u32& port) {
+    // Multiples of the golden ratio spread both neighbouring waves and one wave's tries evenly.
+    constexpr u32 kGolden = 0x9e3779b9;
+    u32 draw = static_cast<u32>(hw::thread_index() / gpu::wave_size()) * kGolden;
+    const u32 step = (hw::compute_unit() * 2 + 1) * kGolden;
+    Watchdog watchdog;
+    CallStatus status = Watchdog::admit(channel_);
+    ROCALLOC_NO_UNROLL
+    for (; status == CallStatus::ok; status = watchdog.pause(channel_), draw += step) {
+      port = static_cast<u32>(u64{draw} * ports >> 32);
+      if (try_lock(lock_of(port), inboxes + port)) break;
+    }
+    return status;
+  }
+
+  ROCALLOC_DEVICE bool try_lock(PortLock* lock, const Inbox* inbox) {
+    // Pairs with the release in close.
+    const u32 state = hw::fetch_or<acquire, device_scope>(&lock->state, PortLock::kLocked);
+    if (state & PortLock::kLocked) return false;
+    ticket_ = ticket_in(state);
+    if (!(state & PortLock::kUnanswered)) return true;
+    // Pairs with the release in Worker::answer.
+    if (ticket_in(hw::load<acquire, system_scope>(&inbox->answer)) == ticket_) return true;
+    // Pairs with the next owner's acquire, above.
+    hw::store<release, device_scope>(&lock->state, state);
+    return false;
+  }
+
+  // The answer's flags, below the reason for giving up.
+  ROCALLOC_DEVICE u32 poll() const {
+    Watchdog watchdog;
+    ROCALLOC_NO_UNROLL
+    while (true) {
+      // Pairs with the release in Worker::answer.
+      const u32 answer = hw::load<acquire, system_scope>(&inbox_->answer);
+      if (ticket_in(answer) == ticket_) return answer - ticket_;
+      const CallStatus status = watchdog.pause(channel_);
+      if (status != CallStatus::ok) return static_cast<u32>(status) * kTicketStep;
+    }
+  }
+
+  Channel* channel_;
+  u64 lanes_;
+  PortLock* lock_ = nullptr;
+  Outbox* outbox_ = nullptr;
+  const Inbox* inbox_ = nullptr;
+  Buffer* buffer_ = nullptr;
+  u32 ticket_ = 0;
+  CallStatus status_ = CallStatus::ok;
+  bool newly_opened_ = true;
+  bool unanswered_ = false;
+};
+
+}  // namespace rocalloc::detail::rpc

@@ -1,0 +1,102 @@
+// One server thread's share of the ports: finds their packets, runs the handlers, and answers.
+#pragma once
+
+#include <array>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "hub.h"
+#include "transfer.h"
+
+namespace rocalloc::detail::rpc {
+
+// One thread at a time may use it.
+class Worker {
+ public:
+  // It serves the `index`th of as many runs of ports as there are server threads.
+  Worker(Hub& hub, u32 index);
+
+  // Answers every packet that has been posted. Says whether there was any.
+  bool sweep();
+  // Gives back the memory that past messages took.
+  void release_buffers();
+
+ private:
+  using Sessions = std::array<std::shared_ptr<void>, hw::kMaxWaveSize>;
+
+  struct Port {
+    Inbox* inbox = nullptr;
+    Buffer* buffer = nullptr;
+    Packet call{};  // the first packet of the exchange under way
+    u64 failed = 0;
+    u32 ticket = 0;
+    u32 open_claims = 0;    // on batches that have not yet run
+    bool in_place = false;  // the requests are answered in the buffer, with no Transfer
+    std::unique_ptr<Transfer> transfer;
+    std::map<const Handler*, Sessions> sessions;
+    std::array<CallStatus, hw::kMaxWaveSize> failures{};
+  };
+
+  // Bytes aligned for any request or reply. Growing keeps the contents.
+  class Scratch {
+   public:
+    char* reserve(std::size_t bytes);
+
+   private:
+    struct alignas(64) Line {
+      char bytes[64];
+    };
+    std::vector<Line> lines_;
+  };
+
+  // The requests that wait for one batch handler, and where their replies go.
+  struct Batch {
+    struct Claim {
+      Port* port;
+      u64 lanes;
+      char* replies;
+    };
+    const Handler* handler = nullptr;
+    Scratch requests;
+    std::size_t count = 0;
+    u32 opcode = 0;
+    std::vector<Claim> claims;
+  };
+
+  bool has_packet(u32 port) const;
+  void serve(u32 index);
+  void step(Port& port, const Packet& packet);
+  bool serve_in_place(Port& port);
+  void begin_transfer(Port& port);
+  void admit(Port& port, u32 lane);
+  void receive(Port& port, const Packet& packet);
+  void run_transfer(Port& port);
+  void run_messages(Port& port, u64 lanes, u32 opcode, const Handler& handler);
+  void run_wave(Port& port, u64 lanes, u32 opcode, const Handler& handler, const char* requests,
+                char* replies);
+  void enqueue(Port& port, u64 lanes, u32 opcode, const Handler& handler, const char* requests,
+               char* replies);
+  void run_batch(Batch& batch);
+  void finish(Port& port);
+  void answer(Port& port);
+
+  template <class Describe>
+  void fail(Port& port, u64 lanes, CallStatus status, const Describe& describe);
+  void fail_handler(Port& port, u64 lanes, u32 opcode, const std::exception_ptr& error);
+  template <class Describe>
+  void abandon(Port& port, CallStatus status, const Describe& describe);
+
+  Hub& hub_;
+  Vitals::Counter& answers_;
+  std::vector<Port> ports_;
+  // The scan reads only these, so they are kept apart from the rest of a port.
+  const Outbox* outboxes_;
+  std::vector<u32> served_tickets_;
+  u32 latest_ = 0;
+  std::vector<Batch> batches_;
+  std::vector<Message*> messages_;
+  Scratch replies_;
+};
+
+}  // namespace rocalloc::detail::rpc
