@@ -8,6 +8,7 @@
 #include "heap/allocate.h"
 #include "heap/release.h"
 #include "heap/transfer.h"
+#include "rpc/client.h"
 
 namespace rocalloc {
 

@@ -8,6 +8,7 @@
 
 #include "rocalloc.h"
 #include "rocalloc_error.h"
+#include "rocalloc_server.h"
 
 namespace rocalloc {
 

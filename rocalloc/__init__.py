@@ -10,11 +10,13 @@ from .paths import include_dir
 if TYPE_CHECKING:
     from .flags import compile_options
     from .heap import ClassStats, HostHeap, Stats
+    from .server import Server
 
 # Imported on first use, so that `import rocalloc` does not load numpy.
 _HOMES = {
     "ClassStats": "heap",
     "HostHeap": "heap",
+    "Server": "server",
     "Stats": "heap",
     "compile_options": "flags",
 }
@@ -26,6 +28,7 @@ __all__ = [
     "HostHeap",
     "InputError",
     "OutOfMemoryError",
+    "Server",
     "Stats",
     "UnavailableError",
     "__version__",
