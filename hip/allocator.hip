@@ -128,7 +128,8 @@ class HostHeap::Owner {
 
     const auto free_pages =
         download(plan().page_set(PageSet::kFreePages), plan().layout.leaf_words);
-    const Control control = read_control();
+    Control control = read_control();
+    control.eviction_epoch = 0;  // memory is not short
     const std::size_t before = backing_->committed_bytes();
     const auto is_free = [&](PageRun run) {
       for (u32 page = run.first; page < run.first + run.count; ++page) {
@@ -171,7 +172,7 @@ class HostHeap::Owner {
     const Layout& layout = plan().layout;
     std::vector<u64> set(layout.set_words);
     control.committed_pages = 0;
-    control.committed_end = plan().first_page;
+    control.committed_end = plan().layout.first_page;
     for (const PageRun run : backing_->committed_pages()) {
       control.committed_pages += run.count;
       control.committed_end = run.first + run.count;
@@ -181,7 +182,7 @@ class HostHeap::Owner {
         if (set[word] != 0) set[layout.leaf_words + word / kWordBits] |= bit_in_word(word);
       }
     }
-    control.rover = Rover::pages_on(plan().first_page);
+    control.rover = Rover::pages_on(plan().layout.first_page);
     control.activity += Activity::kOneEpoch;
     control.growth = backing_->growth_state().bits;
     runtime::copy(plan().page_set(PageSet::kFreePages), set.data(), set.size() * sizeof(u64));

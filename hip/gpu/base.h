@@ -67,6 +67,20 @@ template <> struct Integer<u64> : IntegerOf<u64, u64> {};
 
 namespace hw {
 
+// The same value, but the compiler cannot tell. So it derives addresses from it where they are
+// used, and does not hoist them all out of a loop into registers.
+template <class T>
+ROCALLOC_HOST_DEVICE T afresh(T x) {
+#if defined(__CUDA_ARCH__)
+  if constexpr (sizeof(T) == 4) {
+    asm volatile("" : "+r"(x));
+  } else {
+    asm volatile("" : "+l"(x));
+  }
+#endif
+  return x;
+}
+
 // The u32 or u64 as wide as T.
 template <class T>
 using Word = typename Integer<T>::Word;

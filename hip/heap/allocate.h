@@ -12,9 +12,10 @@
 
 namespace rocalloc::detail {
 
-// Below zero if the lease had none for this lane. The leader is first in rank, so served last.
-ROCALLOC_DEVICE int ticket_of(Lease lease, u64 group) {
-  return lease.remaining() - static_cast<int>(hw::lanes_in(group) - hw::rank_in(group));
+// What `lease` has for this lane: its ticket is the remaining(), and none if that is below zero.
+// The leader is first in rank, so it is served last.
+ROCALLOC_DEVICE Lease own_ticket(Lease lease, u64 group) {
+  return lease.less(hw::lanes_in(group) - hw::rank_in(group));
 }
 
 ROCALLOC_DEVICE char* chunk_address(Handle heap, u32 page, u32 size_class, u32 chunk) {
@@ -22,32 +23,31 @@ ROCALLOC_DEVICE char* chunk_address(Handle heap, u32 page, u32 size_class, u32 c
 }
 
 // `group` and `lease` are those of the first attempt, which did not serve the lanes of `mask`.
-ROCALLOC_DEVICE_COLD char* allocate_chunk(Handle heap, u64 mask, u64 group, u32 slot, Lease lease) {
-  Refill refill(lease);
-  int ticket = ticket_of(lease, group);
-  u32 polls = 0;
+ROCALLOC_DEVICE char* allocate_chunk(Handle heap, u64 mask, u64 group, Slot slot, Lease lease) {
+  Refill refill(slot, lease);
+  Lease ticket = own_ticket(lease, group);
+  bool waits = ticket.remaining() < 0;
   ROCALLOC_NO_UNROLL
-  for (u64 pending = gpu::ballot(mask, ticket < 0); pending != 0;) {
-    bool waits = hw::has_lane(pending, gpu::lane_id());
+  for (u32 polls = 0;; ++polls) {
+    const u64 waiting = gpu::ballot(mask, waits);
+    if (waiting == 0) break;
+    if (polls != 0) back_off(polls);
+    group &= waiting;
+    if (waits && hw::rank_in(group) == 0) ticket = refill.step(heap, group, polls);
+    gpu::sync_lanes(mask);  // passes on what the leader acquired, or built
+    ticket.bits = hw::read_lane(mask, waits ? hw::first_lane(group) : gpu::lane_id(), ticket.bits);
     if (waits) {
-      group &= pending;
-      const u32 leader = hw::first_lane(group);
-      if (gpu::lane_id() == leader) lease = refill.step(heap, slot, hw::lanes_in(group), polls);
-      gpu::sync_lanes(pending);  // passes on what the leader acquired, or built
-      lease.bits = hw::read_lane(pending, leader, lease.bits);
-      ticket = ticket_of(lease, group);
-      waits = ticket < 0 && !lease.is_refusal();
+      ticket = own_ticket(ticket, group);
+      waits = ticket.remaining() < 0 && !ticket.is_refusal();
     }
-    const u64 still_pending = gpu::ballot(mask, waits);
-    if (still_pending == pending) back_off(++polls);
-    pending = still_pending;
   }
 
-  const bool recycles = ticket >= 0 && lease.recycled_chunks() != 0;
+  const bool recycles = ticket.remaining() >= 0 && ticket.recycled_chunks() != 0;
   const u64 recyclers = gpu::ballot(mask, recycles);
-  u32 chunk = static_cast<u32>(ticket);
-  if (recycles) chunk = claim_chunk(heap, recyclers, lease, chunk);
-  return ticket < 0 ? nullptr : chunk_address(heap, lease.page(), slot % kClasses, chunk);
+  u32 chunk = static_cast<u32>(ticket.remaining());
+  if (recycles) chunk = claim_chunk(heap, recyclers, ticket, chunk);
+  if (ticket.remaining() < 0) return nullptr;
+  return chunk_address(heap, ticket.page(), refill.slot().size_class(), chunk);
 }
 
 // `size_class` is that of `bytes`, or kRunClass; `alignment` applies to runs, and is in pages.
@@ -55,23 +55,23 @@ ROCALLOC_DEVICE char* allocate(Handle heap, u64 mask, usize bytes, u32 size_clas
   const bool is_run = size_class == kRunClass;
   const u64 group = gpu::match_any(mask, size_class);
   const u32 leader = hw::first_lane(group);
-  const u32 slot = own_slot(heap, size_class);
+  const Slot slot = own_slot(heap, size_class);
   Lease lease{};
-  if (gpu::lane_id() == leader && !is_run) lease = take_tickets(heap, slot, hw::lanes_in(group));
+  if (hw::rank_in(group) == 0 && !is_run) lease = take_tickets(heap, slot, hw::lanes_in(group));
   gpu::sync_lanes(mask);  // passes on what the leader acquired
   lease.bits = hw::read_lane(mask, leader, lease.bits);
 
-  const int ticket = ticket_of(lease, group);
+  const int ticket = own_ticket(lease, group).remaining();
   char* block = chunk_address(heap, lease.page(), size_class, static_cast<u32>(ticket));
   const bool is_served = ticket >= 0 && lease.recycled_chunks() == 0;
-  const u64 unserved = gpu::ballot(mask, !is_served);
-  if (unserved == 0) return block;
+  if (gpu::ballot(mask, !is_served) == 0) return block;
 
-  // Slots first: a slot that this wave has overdrawn stays empty until it refills it.
   const u64 chunk_lanes = gpu::ballot(mask, !is_served && !is_run);
-  if (!is_served && !is_run) block = allocate_chunk(heap, chunk_lanes, group, slot, lease);
-  gpu::sync_lanes(mask);
-  if (is_run) block = allocate_run(heap, group, bytes, alignment);
+  if (is_run) {
+    block = allocate_run(heap, group, bytes, alignment);
+  } else if (!is_served) {
+    block = allocate_chunk(heap, chunk_lanes, group, slot, lease);
+  }
   gpu::sync_lanes(mask);
   return block;
 }

@@ -35,6 +35,8 @@ struct Layout {
   u32 set_words;      // likewise, its summary included
   u32 slots;
   u32 busy_shards;  // those that a compute unit maps to
+  u32 first_page;   // the first that can hold blocks
+  u32 end_page;
   u32 usable_pages;
   u32 ticks_per_microsecond;
 };
@@ -48,10 +50,11 @@ struct alignas(256) Control {
   alignas(128) u32 used_pages;
 
   alignas(128) u32 committed_pages;
-  u32 committed_end;  // no page from here on is committed
-  u32 slab_end;       // no slab ever started from here on
-  u32 tight_until;    // an epoch
-  u32 growth;         // a GrowthState
+  u32 committed_end;   // no page from here on is committed
+  u32 slab_end;        // no slab ever started from here on
+  u32 eviction_epoch;  // when slots were last emptied
+  u32 growth_epoch;    // the first in which the newest pages are sure to be seen
+  u32 growth;          // a GrowthState
   u32 server_lost;
   u64 growth_time;  // of the pending request, or of the refusal
 
@@ -70,7 +73,7 @@ class Handle {
 
   ROCALLOC_HOST_DEVICE void* pointer() const { return reinterpret_cast<void*>(bits_); }
   ROCALLOC_HOST_DEVICE Control* operator->() const {
-    return reinterpret_cast<Control*>(bits_ & ~uptr{alignof(Control) - 1});
+    return reinterpret_cast<Control*>(hw::afresh(bits_) & ~uptr{alignof(Control) - 1});
   }
   ROCALLOC_HOST_DEVICE u32 shards() const { return 1u << field<0, 4>(bits_); }
 
@@ -92,8 +95,6 @@ class Handle {
     return (*this)->layout.bitfields + u64{page} * kBitfieldWordsPerPage;
   }
 
-  // A 32-bit clock, for spans of up to two seconds.
-  ROCALLOC_DEVICE static u32 now() { return static_cast<u32>(hw::clock_ticks()); }
   ROCALLOC_DEVICE u64 ticks(u32 microseconds) const {
     return u64{microseconds} * (*this)->layout.ticks_per_microsecond;
   }

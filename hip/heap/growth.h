@@ -32,11 +32,11 @@ ROCALLOC_DEVICE void add_pages(Handle heap, u32 first, u32 count) {
   hw::fetch_add<relaxed, device_scope>(&heap->committed_pages, count);
   hw::store<relaxed, device_scope>(&heap->rover, Rover::pages_on(first));
   mark_pages_free(heap, first, count);
-  end_visit(heap, true);
+  hw::store<relaxed, device_scope>(&heap->growth_epoch, end_visit(heap, true));
 }
 
 // Looks for the reply to the pending request. The lock keeps all other lanes off the bus.
-ROCALLOC_DEVICE_COLD void collect_growth(Handle heap, GrowthState state) {
+ROCALLOC_DEVICE void collect_growth(Handle heap, GrowthState state) {
   if (!lock_port(heap, state)) return;
   const GrowthPort* const port = heap->layout.port;
   // Asked before the mailbox is read, so that a pause between the two cannot condemn the server.
@@ -57,7 +57,7 @@ ROCALLOC_DEVICE_COLD void collect_growth(Handle heap, GrowthState state) {
 }
 
 // Does nothing if the heap has grown since `state` was read, or is growing.
-ROCALLOC_DEVICE_COLD void request_growth(Handle heap, GrowthState state, u32 pages) {
+ROCALLOC_DEVICE void request_growth(Handle heap, GrowthState state, u32 pages) {
   if (state.has(GrowthState::kPending) || !lock_port(heap, state)) return;
   GrowthPort* const port = heap->layout.port;
   state = GrowthState::of(state.number() + 1, GrowthState::kPending);
@@ -74,6 +74,12 @@ ROCALLOC_DEVICE GrowthState growth_state(Handle heap) {
   const GrowthState state{hw::load<acquire, device_scope>(&heap->growth)};
   if (state.has(GrowthState::kPending)) collect_growth(heap, state);
   return state;
+}
+
+// Growing for a request that cannot fit would only take the device's memory from others.
+ROCALLOC_DEVICE bool fits_under_limit(Handle heap, u32 pages) {
+  return static_cast<int>(heap->layout.usable_pages - peek(&heap->used_pages)) >=
+         static_cast<int>(pages);
 }
 
 ROCALLOC_DEVICE bool may_grow(Handle heap, GrowthState state) {

@@ -28,8 +28,9 @@ ROCALLOC_DEVICE void count_pages_freed(Handle heap, u32 count) {
   const Rover rover{hw::fetch_add<relaxed, device_scope>(&heap->rover, count)};
   // Keeps the heap compact, and pays for a new pass over it with the pages that it can find.
   if (rover.freed() + count >=
-      larger(rover.position() / tuning::kRewindParts, tuning::kMinRewindPages)) {
-    hw::store<relaxed, device_scope>(&heap->rover, 0);
+      larger((rover.position() - heap->layout.first_page) / tuning::kRewindParts,
+             tuning::kMinRewindPages)) {
+    hw::store<relaxed, device_scope>(&heap->rover, Rover::pages_on(heap->layout.first_page));
   }
 }
 
@@ -79,32 +80,37 @@ ROCALLOC_DEVICE u32 advance_rover(Handle heap, u32 pages) {
       .position();
 }
 
+// Spares those who follow the walk that led from `position` to `page`.
+ROCALLOC_DEVICE void move_rover(Handle heap, u32 position, u32 page) {
+  if (page <= position) {
+    hw::store<relaxed, device_scope>(&heap->rover, Rover::pages_on(page));
+  } else {
+    hw::fetch_max<relaxed, device_scope>(&heap->rover,
+                                         Rover::pages_on(page) | Rover{peek(&heap->rover)}.freed());
+  }
+}
+
 // Claims `most` pages, or as few as `least`. `position` is what advance_rover gave for them.
 // The caller adds them to used_pages.
 ROCALLOC_DEVICE PageRun claim_pages(Handle heap, u32 position, u32 least, u32 most, u32 alignment,
                                     bool& changed) {
-  const u32 end = peek(&heap->committed_end);
   ROCALLOC_NO_UNROLL
-  for (u32 from = position % end;;) {
-    const u32 first = find_pages(heap, from, end, least, alignment, changed);
+  for (bool from_bottom = false;;) {
+    const u32 end = peek(&heap->committed_end);
+    const u32 first =
+        find_pages(heap, from_bottom ? 0 : position % end, end, least, alignment, changed);
     if (first == kNoPage) {
-      if (from == 0) return {};
-      position += end - from;
-      from = 0;
+      if (from_bottom) return {};
+      from_bottom = true;
       continue;
     }
-    if (first != from) {
-      // Spares those who follow the same walk.
-      const Rover rover{peek(&heap->rover)};
-      hw::fetch_max<relaxed, device_scope>(
-          &heap->rover, Rover::pages_on(position + (first - from) + most) | rover.freed());
-    }
+    if (first != position) move_rover(heap, position, first + most);
     changed = true;
-    const u32 taken = take_pages(heap, first, smaller(most, end - first));
+    const u32 taken = take_pages(heap, first, most);
     if (taken >= least) return {first, taken};
     if (taken != 0) mark_pages_free(heap, first, taken);
     position = advance_rover(heap, most);
-    from = position % end;
+    from_bottom = false;
   }
 }
 

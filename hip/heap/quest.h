@@ -26,21 +26,28 @@ class Quest {
  public:
   enum class Step { search, wait, give_up };
 
-  // `growth` was read just before, and `thorough` is !may_grow of it.
-  ROCALLOC_DEVICE Step next_step(Handle heap, Need need, GrowthState growth, bool thorough) const {
+  ROCALLOC_DEVICE Step next_step(Handle heap, Need need) {
     const Exhaustion known{peek(&heap->exhaustion[need.size_class])};
-    if (searches_ == 0 && known.bits == 0) return Step::search;
+    if (searches() == 0 && known.bits == 0) return Step::search;
 
+    const GrowthState growth = growth_state(heap);
     const Activity activity{peek(&heap->activity)};
-    const bool is_stale = searches_ == 0 || activity.epoch() != epoch_;
-    if (!thorough) {
-      if (is_stale) return Step::search;
-      request_growth(heap, growth, need.pages);
-      return Step::wait;
+    const bool is_stale = searches() == 0 || age(activity.epoch()) != 0;
+    if (may_grow(heap, growth) && fits_under_limit(heap, need.pages)) {
+      if (searches() != 0) {
+        const bool saw_last_growth =
+            age(activity.epoch()) <= activity.epoch() - peek(&heap->growth_epoch);
+        if (saw_last_growth) request_growth(heap, growth, need.pages);
+        bits_ = (bits_ & ~kSearches) | 1;
+      }
+      bits_ &= ~kThorough;
+      return is_stale ? Step::search : Step::wait;
     }
+
     const bool is_known = known.covers(activity.epoch(), need.pages, need.alignment);
-    if (!is_known && (is_stale || searches_ < kFirstThorough)) {
-      return is_out_of_patience(heap) ? Step::give_up : Step::search;
+    if (!is_known && (is_stale || !is_thorough())) {
+      bits_ |= kThorough;
+      return searches() == tuning::kPatientSearches ? Step::give_up : Step::search;
     }
     // A visit under way may be about to show memory that it holds.
     if (activity.visits() != 0) return Step::wait;
@@ -52,35 +59,30 @@ class Quest {
     return Step::give_up;
   }
 
-  // Notes a search, begun in `epoch`, that found nothing.
-  ROCALLOC_DEVICE void note_failure(Handle heap, Need need, GrowthState growth, bool thorough,
-                                    u32 epoch) {
-    epoch_ = epoch;
-    if (!thorough) {
-      searches_ = 1;
-      request_growth(heap, growth, need.pages);
-    } else if (searches_ < kFirstThorough) {
-      searches_ = kFirstThorough;
-      first_thorough_time_ = Handle::now();
-    } else {
-      ++searches_;
-    }
+  // `epoch` is what begin_visit returned.
+  ROCALLOC_DEVICE void begin_search(u32 epoch) {
+    bits_ = epoch << kEpochShift | (bits_ & kThorough) | (searches() + 1);
   }
+
+  ROCALLOC_DEVICE bool is_thorough() const { return (bits_ & kThorough) != 0; }
 
  private:
-  static constexpr u32 kFirstThorough = 2;
+  static constexpr u32 kSearches = 255;
+  static constexpr u32 kThorough = 256;
+  static constexpr u32 kEpochShift = 9;
+  static_assert(tuning::kPatientSearches <= kSearches);
 
-  ROCALLOC_DEVICE bool is_out_of_patience(Handle heap) const {
-    return searches_ >= kFirstThorough + tuning::kPatientSearches &&
-           Handle::now() - first_thorough_time_ >= heap.ticks(tuning::kPatientMicroseconds);
+  ROCALLOC_DEVICE u32 searches() const { return bits_ & kSearches; }
+
+  // Epochs from the last search to `now`.
+  ROCALLOC_DEVICE u32 age(u32 now) const {
+    return (now - (bits_ >> kEpochShift)) & (~0u >> kEpochShift);
   }
 
-  u32 searches_ = 0;  // 1 after any number of quick ones
-  u32 epoch_ = 0;
-  u32 first_thorough_time_ = 0;
+  u32 bits_ = 0;  // one register, since it lives through the deepest calls
 };
 
-// Called by a wave after its `polls`th step in a row that served none of its lanes.
+// Called by a wave between the steps of its loop.
 ROCALLOC_DEVICE void back_off(u32 polls) {
   constexpr u32 kSteps = tuning::kMaxSleepNanoseconds / tuning::kSleepStepNanoseconds;
   hw::sleep(smaller(polls, kSteps) * tuning::kSleepStepNanoseconds);

@@ -12,124 +12,128 @@
 namespace rocalloc::detail {
 
 // Returns the lease as it was: the group's tickets are the `count` below its remaining().
-ROCALLOC_DEVICE Lease take_tickets(Handle heap, u32 slot, u32 count) {
+ROCALLOC_DEVICE Lease take_tickets(Handle heap, Slot slot, u32 count) {
   // Acquires from install_lease.
-  return {hw::fetch_add<acquire, device_scope>(heap.slot(slot), 0 - Lease::tickets(count))};
+  return {hw::fetch_add<acquire, device_scope>(heap.slot(slot.index()), 0 - Lease::tickets(count))};
 }
 
 class Refill {
  public:
   // `seen` is what take_tickets returned.
-  ROCALLOC_DEVICE explicit Refill(Lease seen) { note_overdraft(seen); }
+  ROCALLOC_DEVICE Refill(Slot slot, Lease seen) : bits_(slot.bits) { note_overdraft(seen); }
 
-  // Returns tickets for some of the group's `count` lanes as take_tickets would, none, or
+  ROCALLOC_DEVICE Slot slot() const { return {field<0, Slot::kBits>(hw::afresh(bits_))}; }
+
+  // Returns tickets for some of the group's lanes as take_tickets would, none, or
   // Lease::refusal(). `polls` is how long the wave has waited.
-  ROCALLOC_DEVICE Lease step(Handle heap, u32 slot, u32 count, u32 polls) {
-    if (role_ == kWaiter) {
-      const Lease lease = wait(heap, slot, count, polls);
-      if (role_ == kWaiter || lease.bits != 0) return lease;
+  ROCALLOC_DEVICE Lease step(Handle heap, u64 group, u32 polls) {
+    if (!has(kHolder | kLoner)) {
+      const Lease lease = wait(heap, hw::lanes_in(group), polls);
+      if (!has(kHolder | kLoner) || lease.bits != 0) return lease;
     }
-    if (role_ == kNewHolder) plan(heap, slot, count);
-    return seek(heap, slot, count);
+    if (pages() == 0) plan(heap, hw::lanes_in(group));
+    return seek(heap, group);
   }
 
  private:
-  enum Role : u32 { kWaiter, kNewHolder, kHolder, kLoner };
+  static constexpr u32 kHolder = 1u << 16;   // overdrew the slot, and must refill it
+  static constexpr u32 kLoner = 1u << 17;    // has stopped waiting, and looks after its own group
+  static constexpr u32 kSparing = 1u << 18;  // this search takes no more than the group needs
+  static constexpr u32 kPagesShift = 24;
 
-  ROCALLOC_DEVICE static Need need(u32 slot) {
-    return {slot % kClasses, pages_for(class_size(slot % kClasses)), 1};
+  ROCALLOC_DEVICE bool has(u32 flags) const { return (bits_ & flags) != 0; }
+  // Of the slab to build; 0 until planned.
+  ROCALLOC_DEVICE u32 pages() const { return bits_ >> kPagesShift; }
+  ROCALLOC_DEVICE u32 most_chunks(u64 group) const {
+    return has(kSparing) ? hw::lanes_in(group) : kMaxSlabChunks;
+  }
+  ROCALLOC_DEVICE Need need() const {
+    const u32 size_class = slot().size_class();
+    return {size_class, pages_for(class_size(size_class)), 1};
   }
 
   ROCALLOC_DEVICE void note_overdraft(Lease seen) {
-    role_ = seen.remaining() >= 0 ? kNewHolder : kWaiter;
-    pages_ = seen.page();
+    if (seen.remaining() >= 0) bits_ |= kHolder;
   }
 
-  ROCALLOC_DEVICE Lease wait(Handle heap, u32 slot, u32 count, u32 polls) {
-    Lease lease{peek(heap.slot(slot))};
+  ROCALLOC_DEVICE Lease wait(Handle heap, u32 count, u32 polls) {
+    Lease lease{peek(heap.slot(slot().index()))};
     if (lease.remaining() >= 0) {
-      lease = take_tickets(heap, slot, count);
+      lease = take_tickets(heap, slot(), count);
       note_overdraft(lease);
       return lease.remaining() > 0 ? lease : Lease{};
     }
     if (lease.is_deep_in_debt()) return {};
     // Where the last refill failed, this one most likely will: do not queue for the same answer.
-    if (polls >= tuning::kSlotPolls ||
-        (lease.is_refusal() && is_marked_exhausted(heap, need(slot)))) {
-      role_ = kLoner;
-      pages_ = need(slot).pages;
+    if (polls >= tuning::kSlotPolls || (lease.is_refusal() && is_marked_exhausted(heap, need()))) {
+      bits_ |= kLoner | need().pages << kPagesShift;
     }
     return {};
   }
 
-  ROCALLOC_DEVICE void plan(Handle heap, u32 slot, u32 count) {
-    u64* const word = heap->layout.histories + slot;
+  ROCALLOC_DEVICE void plan(Handle heap, u32 count) {
+    u64* const word = heap->layout.histories + slot().index();
     const SlotHistory history{peek(word)};
-    const u32 last_page = pages_;
-    const u32 now = Handle::now();
-    pages_ = slab_pages(heap, slot % kClasses, count, pages_by_history(heap, history, now));
-    hw::store<relaxed, device_scope>(word, SlotHistory::of(last_page, pages_, now).bits);
+    const u32 last_page = Lease{peek(heap.slot(slot().index()))}.page();
+    const u32 now = static_cast<u32>(hw::clock_ticks());
+    bits_ |= slab_pages(heap, slot().size_class(), count, pages_by_history(heap, history, now))
+             << kPagesShift;
+    hw::store<relaxed, device_scope>(word, SlotHistory::of(last_page, pages(), now).bits);
     if (history.older_page() != kNoPage) age_slab(heap, history.older_page());
-    role_ = kHolder;
   }
 
-  ROCALLOC_DEVICE Lease seek(Handle heap, u32 slot, u32 count) {
-    const GrowthState growth = growth_state(heap);
-    const bool thorough = !may_grow(heap, growth);
-    const Quest::Step step = quest_.next_step(heap, need(slot), growth, thorough);
+  ROCALLOC_DEVICE Lease seek(Handle heap, u64 group) {
+    const Quest::Step step = quest_.next_step(heap, need());
     if (step == Quest::Step::wait) return {};
     if (step == Quest::Step::give_up) {
-      if (role_ == kHolder)
-        hw::store<relaxed, device_scope>(heap.slot(slot), Lease::refusal().bits);
+      if (has(kHolder)) {
+        hw::store<relaxed, device_scope>(heap.slot(slot().index()), Lease::refusal().bits);
+      }
       return Lease::refusal();
     }
 
     const u32 epoch = begin_visit(heap);
-    const bool is_tight = peek(&heap->tight_until) - epoch - 1 < tuning::kTightEpochs;
+    quest_.begin_search(epoch);
+    const u32 evicted = peek(&heap->eviction_epoch);
+    const bool is_tight = evicted != 0 && epoch - evicted < tuning::kTightEpochs;
+    bits_ = is_tight || has(kLoner) ? bits_ | kSparing : bits_ & ~kSparing;
     bool changed = false;
-    const Lease lease =
-        search(heap, slot, is_tight || role_ == kLoner ? count : kMaxSlabChunks, thorough, changed);
+    const Lease lease = search(heap, group, changed);
     if (lease.bits != 0) {
-      share(heap, slot, lease, count);
-    } else if (thorough && evict_leases(heap, slot)) {
-      hw::store<relaxed, device_scope>(&heap->tight_until, epoch + tuning::kTightEpochs);
-      changed = true;
+      share(heap, lease, hw::lanes_in(group));
+    } else if (quest_.is_thorough()) {
+      changed |= evict_leases(heap, slot().bits);
     }
     end_visit(heap, changed || lease.bits != 0);
-    if (lease.bits == 0) quest_.note_failure(heap, need(slot), growth, thorough, epoch);
     return lease;
   }
 
-  ROCALLOC_DEVICE Lease search(Handle heap, u32 slot, u32 most_chunks, bool thorough,
-                               bool& changed) const {
-    const Need least = need(slot);
-    const Lease lease = lease_roomy_slab(heap, least.size_class, most_chunks, slot, changed);
+  ROCALLOC_DEVICE Lease search(Handle heap, u64 group, bool& changed) const {
+    const Lease lease = lease_roomy_slab(heap, slot(), most_chunks(group), changed);
     if (lease.bits != 0) return lease;
-    if (may_have_pages(heap, least.pages)) {
+    if (may_have_pages(heap, need().pages)) {
       const PageRun run =
-          claim_pages(heap, advance_rover(heap, pages_), least.pages, pages_, 1, changed);
-      if (run.count != 0) return build_slab(heap, least.size_class, run);
+          claim_pages(heap, advance_rover(heap, pages()), need().pages, pages(), 1, changed);
+      if (run.count != 0) return build_slab(heap, slot().size_class(), run, most_chunks(group));
     }
-    return thorough ? lease_any_slab(heap, least.size_class, most_chunks, slot, changed) : Lease{};
+    if (!quest_.is_thorough()) return {};
+    return lease_any_slab(heap, slot(), most_chunks(group), changed);
   }
 
   // Keeps the group's tickets, and passes on the rest.
-  ROCALLOC_DEVICE void share(Handle heap, u32 slot, Lease lease, u32 count) {
-    const Lease rest = lease.less(smaller(count, static_cast<u32>(lease.remaining())));
-    if (role_ == kHolder) install_lease(heap, slot, rest);
+  ROCALLOC_DEVICE void share(Handle heap, Lease lease, u32 count) {
+    if (has(kHolder)) {
+      install_lease(heap, slot(), lease.less(smaller(count, static_cast<u32>(lease.remaining()))));
+    }
     if (lease.recycled_chunks() == 0) {
-      PageSet(heap, PageSet::any_room(slot % kClasses)).insert(lease.page());
+      PageSet(heap, PageSet::any_room(slot().size_class())).insert(lease.page());
     }
-    if (role_ == kLoner) {
-      age_slab(heap, lease.page());
-      if (rest.remaining() != 0) return_tickets(heap, rest);
-    }
-    role_ = kWaiter;
+    if (has(kSparing)) age_slab(heap, lease.page());
+    bits_ = slot().bits;
     quest_ = {};
   }
 
-  Role role_;
-  u32 pages_;  // of the slab to build; before plan(), the first page of the slot's last slab
+  u32 bits_;  // one register, since it lives through the deepest calls
   Quest quest_;
 };
 

@@ -9,8 +9,9 @@ namespace rocalloc::detail {
 ROCALLOC_DEVICE Lease try_lease(Handle heap, u32 page, SlabState& state, u32 most) {
   const u32 count = smaller(state.available(), most);
   const SlabState after{(state.bits - count) | SlabState::kYoung};
+  // Acquires from build_slab and from the fences of frees: the bitfield is ready to be read.
   const u64 seen =
-      hw::compare_exchange<relaxed, device_scope>(heap.state(page), state.bits, after.bits);
+      hw::compare_exchange<acquire, device_scope>(heap.state(page), state.bits, after.bits);
   if (seen != state.bits) {
     state.bits = seen;
     return {};
@@ -22,16 +23,16 @@ ROCALLOC_DEVICE Lease try_lease(Handle heap, u32 page, SlabState& state, u32 mos
 // Searchers start at scattered places, so that they meet at different slabs.
 ROCALLOC_DEVICE u32 find_slab(Handle heap, PageSet set, u32 seed, bool& changed) {
   const u32 end = peek(&heap->slab_end);
-  return set.find(scale_to(scatter(seed), end), end, changed);
+  return set.find(scale_to(scatter(seed + static_cast<u32>(hw::clock_ticks())), end), end, changed);
 }
 
 // The set of roomy slabs is a hint: a slab that is missing from it still has its room.
-ROCALLOC_DEVICE Lease lease_roomy_slab(Handle heap, u32 size_class, u32 most, u32 seed,
-                                       bool& changed) {
+ROCALLOC_DEVICE Lease lease_roomy_slab(Handle heap, Slot slot, u32 most, bool& changed) {
+  const u32 size_class = slot.size_class();
   const PageSet roomy(heap, PageSet::roomy(size_class));
   ROCALLOC_NO_UNROLL
   while (static_cast<int>(peek(&heap->roomy_slabs[size_class])) > 0) {
-    const u32 page = find_slab(heap, roomy, seed++, changed);
+    const u32 page = find_slab(heap, roomy, slot.bits, changed);
     if (page == kNoPage) break;
     if (!roomy.remove(page)) continue;
     SlabState state{peek(heap.state(page))};
@@ -64,12 +65,12 @@ ROCALLOC_DEVICE bool unlist_slab(Handle heap, PageSet listed, u32 size_class, u3
 
 // This set is exact: a slab joins it when built, and again on the first free after it was unlisted.
 // Only a heap that is short of memory looks here, so only there do frees pay for listing.
-ROCALLOC_DEVICE Lease lease_any_slab(Handle heap, u32 size_class, u32 most, u32 seed,
-                                     bool& changed) {
+ROCALLOC_DEVICE Lease lease_any_slab(Handle heap, Slot slot, u32 most, bool& changed) {
+  const u32 size_class = slot.size_class();
   const PageSet listed(heap, PageSet::any_room(size_class));
   ROCALLOC_NO_UNROLL
   for (;;) {
-    const u32 page = find_slab(heap, listed, seed++, changed);
+    const u32 page = find_slab(heap, listed, slot.bits, changed);
     if (page == kNoPage) return {};
     SlabState state{peek(heap.state(page))};
     while (state.serves(size_class) && state.available() != 0) {

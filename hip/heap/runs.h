@@ -6,19 +6,20 @@
 
 namespace rocalloc::detail {
 
-// One search by the lanes of `mask`. Returns the first page or kNoPage, and sets `epoch`.
-ROCALLOC_DEVICE u32 search_runs(Handle heap, u64 mask, Need need, bool thorough, u32& epoch) {
+// One search by the lanes of `mask`. Returns the first page or kNoPage.
+ROCALLOC_DEVICE u32 search_runs(Handle heap, u64 mask, Need need, Quest& quest) {
   const u32 leader = hw::last_lane(mask);
   const bool leads = gpu::lane_id() == leader;
   const u32 share = need.pages + need.alignment - 1;
   const u32 shares = gpu::scan(mask, share);
   u32 position = 0;
+  u32 epoch = 0;
   if (leads) {
     position = advance_rover(heap, shares);
     epoch = begin_visit(heap);
   }
   gpu::sync_lanes(mask);  // every lane's search lies inside the leader's visit
-  epoch = hw::read_lane(mask, leader, epoch);
+  quest.begin_search(hw::read_lane(mask, leader, epoch));
   position = hw::read_lane(mask, leader, position) + shares - share;
 
   bool changed = false;
@@ -32,47 +33,39 @@ ROCALLOC_DEVICE u32 search_runs(Handle heap, u64 mask, Need need, bool thorough,
   }
 
   const u32 claimed = gpu::reduce(mask, run.count);
-  const bool must_evict = gpu::ballot(mask, thorough && run.count == 0) != 0;
+  const bool must_evict = gpu::ballot(mask, quest.is_thorough() && run.count == 0) != 0;
   changed = gpu::ballot(mask, changed) != 0;
   gpu::sync_lanes(mask);
   if (leads) {
     hw::fetch_add<relaxed, device_scope>(&heap->used_pages, claimed);
-    if (must_evict) changed |= evict_leases(heap, position);
+    if (must_evict) changed |= evict_leases(heap, static_cast<u32>(hw::clock_ticks()));
     end_visit(heap, changed);
   }
   return run.first;
 }
 
 // `alignment` is in pages. Lanes that ask for nothing, or for more than the heap, get null at once.
-ROCALLOC_DEVICE_COLD char* allocate_run(Handle heap, u64 mask, usize bytes, u32 alignment) {
+ROCALLOC_DEVICE char* allocate_run(Handle heap, u64 mask, usize bytes, u32 alignment) {
   const Need need{kRunClass, pages_for(bytes), alignment};
   bool done = bytes - 1 >= u64{heap->layout.usable_pages} * kPageBytes;
   u32 page = kNoPage;
   Quest quest;
-  u32 polls = 0;
   ROCALLOC_NO_UNROLL
-  for (u64 pending = gpu::ballot(mask, !done); pending != 0; pending = gpu::ballot(mask, !done)) {
-    if (!done) {
-      const GrowthState growth = growth_state(heap);
-      const bool thorough = !may_grow(heap, growth);
-      const Quest::Step step = quest.next_step(heap, need, growth, thorough);
-      done = step == Quest::Step::give_up;
-      const u64 searchers = gpu::ballot(pending, step == Quest::Step::search);
-      if (step == Quest::Step::search) {
-        u32 epoch = 0;
-        page = search_runs(heap, searchers, need, thorough, epoch);
-        done = page != kNoPage;
-        if (!done) quest.note_failure(heap, need, growth, thorough, epoch);
-      } else if (!done && searchers == 0) {
-        back_off(++polls);
-      }
+  for (u32 polls = 0; gpu::ballot(mask, !done) != 0; ++polls) {
+    if (polls != 0) back_off(polls);
+    const Quest::Step step = done ? Quest::Step::give_up : quest.next_step(heap, need);
+    done = step == Quest::Step::give_up;
+    const u64 searchers = gpu::ballot(mask, step == Quest::Step::search);
+    if (step == Quest::Step::search) {
+      page = search_runs(heap, searchers, need, quest);
+      done = page != kNoPage;
     }
   }
   return page == kNoPage ? nullptr : heap.page_address(page);
 }
 
 // The caller has fenced.
-ROCALLOC_DEVICE_COLD void release_run(Handle heap, u64 mask, u32 first, u32 pages) {
+ROCALLOC_DEVICE void release_run(Handle heap, u64 mask, u32 first, u32 pages) {
   const bool leads = gpu::lane_id() == hw::first_lane(mask);
   if (leads) begin_visit(heap);
   gpu::sync_lanes(mask);  // every lane's work lies inside the leader's visit

@@ -9,28 +9,45 @@
 
 namespace rocalloc::detail {
 
-// The caller publishes the slab, after a release fence.
-ROCALLOC_DEVICE Lease build_slab(Handle heap, u32 size_class, PageRun run) {
-  const u32 chunk_bytes = class_size(size_class);
-  const u32 capacity = run.count * kPageBytes / chunk_bytes;
+ROCALLOC_DEVICE void mark_chunks_freed(u64* bitfield, u32 first, u32 end) {
+  ROCALLOC_NO_UNROLL
+  for (u32 chunk = first; chunk < end; chunk = next_word_start(chunk)) {
+    hw::fetch_or<relaxed, device_scope>(bitfield + chunk / kWordBits,
+                                        bits_in_word(chunk, end - chunk));
+  }
+}
+
+// Leases up to `most` of its chunks, and counts the others as freed. The caller publishes the
+// slab, after a release fence.
+ROCALLOC_DEVICE Lease build_slab(Handle heap, u32 size_class, PageRun run, u32 most) {
   hw::fetch_add<relaxed, device_scope>(&heap->used_pages, run.count);
   hw::fetch_max<relaxed, device_scope>(&heap->slab_end, run.first + 1);
+  const u32 capacity = run.count * kPageBytes / class_size(size_class);
+  const u32 leased = smaller(capacity, most);
 
+  const PageEntry entry = PageEntry::slab(class_size(size_class));
+  u32* const entries = heap.entry(run.first);
+  hw::note_write(entries, run.count * sizeof(u32));
+  ROCALLOC_NO_UNROLL
+  for (u32 index = 0; index < run.count; ++index) {
+    hw::store<relaxed, device_scope>(entries + index, entry.on_page(index).bits);
+  }
+
+  constexpr u32 kStride = 4;  // the bitfields of whole pages have room for the excess
   u64* const bitfield = heap.bitfield(run.first);
   hw::note_write(bitfield, words_for(capacity) * sizeof(u64));
   ROCALLOC_NO_UNROLL
-  for (u32 word = 0; word < words_for(capacity); ++word) {
-    hw::store<relaxed, device_scope>(bitfield + word, 0);
+  for (u64* word = bitfield; word < bitfield + words_for(capacity); word += kStride) {
+    for (u32 index = 0; index < kStride; ++index) hw::store<relaxed, device_scope>(word + index, 0);
   }
-  const PageEntry entry = PageEntry::slab(chunk_bytes);
-  hw::note_write(heap.entry(run.first), run.count * sizeof(u32));
-  ROCALLOC_NO_UNROLL
-  for (u32 index = 0; index < run.count; ++index) {
-    hw::store<relaxed, device_scope>(heap.entry(run.first + index), entry.on_page(index).bits);
-  }
-  hw::store<relaxed, device_scope>(heap.state(run.first),
-                                   SlabState::open(size_class, run.count, capacity).bits);
-  return Lease::fresh(run.first, capacity);
+  mark_chunks_freed(bitfield, leased, capacity);
+
+  // A searcher with a stale entry may lease available chunks at once. Releases to try_lease.
+  if (leased != capacity) hw::fence<release, device_scope>();
+  hw::store<relaxed, device_scope>(
+      heap.state(run.first),
+      SlabState::open(size_class, run.count, capacity).bits + (capacity - leased));
+  return Lease::fresh(run.first, leased);
 }
 
 // Keeps the hints in step with a change that the caller made to a slab's state.
@@ -76,7 +93,7 @@ ROCALLOC_DEVICE void close_slab(Handle heap, u32 page, SlabState state) {
   count_pages_freed(heap, state.pages());
 }
 
-ROCALLOC_DEVICE_COLD void settle_slab(Handle heap, u32 page, SlabState before, u32 count) {
+ROCALLOC_DEVICE void settle_slab(Handle heap, u32 page, SlabState before, u32 count) {
   const SlabState after{before.bits + count};
   track_roominess(heap, page, before, after);
   if (!after.is_unlisted() && !after.is_all_free()) return;
@@ -102,11 +119,7 @@ ROCALLOC_DEVICE void return_tickets(Handle heap, Lease lease) {
   // Acquires from the builder of the lease, and releases its slab and these bits as a free does.
   hw::fence<acq_rel, device_scope>();
   if (lease.recycled_chunks() == 0) {
-    ROCALLOC_NO_UNROLL
-    for (u32 chunk = 0; chunk < count; chunk += kWordBits) {
-      hw::fetch_or<relaxed, device_scope>(heap.bitfield(lease.page()) + chunk / kWordBits,
-                                          bits_in_word(chunk, count - chunk));
-    }
+    mark_chunks_freed(heap.bitfield(lease.page()), 0, count);
     // Releases the bits to the slab's closer.
     hw::fence<release, device_scope>();
   }

@@ -13,11 +13,22 @@ struct alignas(kMinAlignment) Granule {
 // Writes every `stride`th granule from `first` on: zeroes if `from` is null.
 ROCALLOC_DEVICE void transfer_granules(Granule* to, const Granule* from, u64 granules, u32 first,
                                        u32 stride) {
+  constexpr u32 kInFlight = 4;  // a load takes hundreds of cycles
   ROCALLOC_NO_UNROLL
-  for (u64 index = first; index < granules; index += stride) {
-    if (from != nullptr) hw::note_read(from + index, sizeof(Granule));
-    hw::note_write(to + index, sizeof(Granule));
-    to[index] = from != nullptr ? from[index] : Granule{};
+  for (u64 start = first; start < granules; start += kInFlight * stride) {
+    Granule values[kInFlight] = {};
+    for (u32 step = 0; step < kInFlight; ++step) {
+      const u64 index = start + step * stride;
+      if (from == nullptr || index >= granules) continue;
+      hw::note_read(from + index, sizeof(Granule));
+      values[step] = from[index];
+    }
+    for (u32 step = 0; step < kInFlight; ++step) {
+      const u64 index = start + step * stride;
+      if (index >= granules) continue;
+      hw::note_write(to + index, sizeof(Granule));
+      to[index] = values[step];
+    }
   }
 }
 

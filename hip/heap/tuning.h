@@ -38,10 +38,9 @@ constexpr u32 kSlotPolls = 16384;
 // changes of the heap, or they would pass the last free chunks to and fro.
 constexpr u32 kTightEpochs = 256;
 
-// In a heap that never stands still, a call gives null after both this many fruitless searches of
-// the whole heap and this long.
-constexpr u32 kPatientSearches = 16;
-constexpr u32 kPatientMicroseconds = 20000;
+// In a heap that never stands still, a call gives null after this many fruitless searches of the
+// whole heap.
+constexpr u32 kPatientSearches = 255;
 
 // How long the driver's refusal stands, and how long the server may take to answer.
 constexpr u32 kRefusalMicroseconds = 2000;

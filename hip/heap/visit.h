@@ -17,10 +17,11 @@ ROCALLOC_DEVICE u32 begin_visit(Handle heap) {
       .epoch();
 }
 
-ROCALLOC_DEVICE void end_visit(Handle heap, bool changed) {
+// Returns the first epoch whose visits are sure to see the change.
+ROCALLOC_DEVICE u32 end_visit(Handle heap, bool changed) {
+  const u64 step = (changed ? Activity::kOneEpoch : 0) - Activity::kOneVisit;
   // Releases to begin_visit.
-  hw::fetch_add<release, device_scope>(&heap->activity,
-                                       (changed ? Activity::kOneEpoch : 0) - Activity::kOneVisit);
+  return Activity{hw::fetch_add<release, device_scope>(&heap->activity, step) + step}.epoch();
 }
 
 }  // namespace rocalloc::detail

@@ -17,6 +17,21 @@ ROCALLOC_HOST_DEVICE u32 field(u64 word) {
   return static_cast<u32>(word >> kFirst) & (~0u >> (32 - kWidth));
 }
 
+// The cache of one size class in one shard.
+struct Slot {
+  u32 bits;
+
+  static constexpr u32 kClassBits = 7;
+  static constexpr u32 kBits = 16;
+  static_assert(kClasses < 1u << kClassBits);
+
+  ROCALLOC_HOST_DEVICE static Slot of(u32 shard, u32 size_class) {
+    return {shard << kClassBits | size_class};
+  }
+  ROCALLOC_HOST_DEVICE u32 index() const { return bits; }
+  ROCALLOC_HOST_DEVICE u32 size_class() const { return field<0, kClassBits>(bits); }
+};
+
 // What a slot holds: tickets for chunks of one slab, which callers count down.
 //
 // In a fresh lease, ticket n is chunk n. In a recycled one, a ticket is the right to claim any one

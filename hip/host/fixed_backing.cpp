@@ -13,7 +13,7 @@ class FixedBacking final : public Backing {
 
   const Plan& plan() const override { return plan_; }
   std::vector<PageRun> committed_pages() const override {
-    return {{plan_.first_page, plan_.layout.usable_pages}};
+    return {{plan_.layout.first_page, plan_.layout.usable_pages}};
   }
   std::size_t committed_bytes() const override { return bytes_; }
 

@@ -126,10 +126,10 @@ class GrowingBacking final : public Backing {
   // The first unmapped stretch of `pages` or more; failing that, the first of any length.
   PageRun find_gap(u32 pages) const {
     PageRun first_gap{};
-    u32 start = plan_.first_page;
+    u32 start = plan_.layout.first_page;
     for (auto mapping = mappings_.begin();; start = mapping->first + mapping->second, ++mapping) {
       const bool is_last = mapping == mappings_.end();
-      const PageRun gap{start, (is_last ? plan_.end_page : mapping->first) - start};
+      const PageRun gap{start, (is_last ? plan_.layout.end_page : mapping->first) - start};
       if (gap.count >= pages) return gap;
       if (first_gap.count == 0) first_gap = gap;
       if (is_last) return first_gap;

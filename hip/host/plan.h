@@ -30,8 +30,6 @@ struct Plan {
   char* start;
   Handle handle{nullptr};
   Layout layout{};
-  u32 first_page = 0;  // the first that can hold blocks
-  u32 end_page = 0;
 };
 
 }  // namespace rocalloc::detail

@@ -26,9 +26,9 @@ void Survey::verify_slots() const {
     const Lease lease{slots_[plan_.layout.slots - 1 - slot]};
     require(lease.remaining() >= 0, "slot", slot, "was overdrawn and never refilled");
     if (lease.remaining() == 0) continue;
-    require(
-        lease.page() < states_.size() && SlabState{states_[lease.page()]}.serves(slot % kClasses),
-        "slot", slot, "leases a slab that is not of its class");
+    require(lease.page() < states_.size() &&
+                SlabState{states_[lease.page()]}.serves(Slot{slot}.size_class()),
+            "slot", slot, "leases a slab that is not of its class");
     require(test_bit(leased.data(), slot), "slot", slot, "holds tickets that cannot be evicted");
   }
 }
