@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import importlib
 import os
 import re
 from dataclasses import dataclass
@@ -72,7 +71,8 @@ def _amd_gpus() -> tuple[Gpu, ...]:
             "Join the group that owns it, or choose the cpu back end"
         )
     try:
-        hip = importlib.import_module("hip.hip")
+        from hip import hip  # type: ignore[attr-defined, unused-ignore]
+
         status, count = hip.hipGetDeviceCount()
     except (ImportError, RuntimeError) as error:
         raise UnavailableError(
@@ -85,10 +85,13 @@ def _amd_gpus() -> tuple[Gpu, ...]:
             raise UnavailableError(f"an AMD GPU is present, but {call} failed with {status.name}")
 
     def describe(device: int) -> Gpu:
-        properties = hip.hipDeviceProp_t()
-        (status,) = hip.hipGetDeviceProperties(properties, device)
+        try:
+            status, properties = hip.hipGetDeviceProperties(device)
+        except TypeError:  # older releases fill in an argument, and give bytes for text
+            properties = hip.hipDeviceProp_t()
+            (status,) = hip.hipGetDeviceProperties(properties, device)
         check("hipGetDeviceProperties", status)
-        return Gpu(properties.name.decode(), properties.gcnArchName.decode())
+        return Gpu(os.fsdecode(properties.name), os.fsdecode(properties.gcnArchName))
 
     if status == hip.hipError_t.hipErrorNoDevice:
         return ()

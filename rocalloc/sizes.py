@@ -9,6 +9,7 @@ from .errors import InputError
 
 KIB, MIB, GIB, TIB = (1024**power for power in range(1, 5))
 SMALLEST_HEAP = 4 * MIB
+LARGEST_HEAP = 512 * GIB
 
 _UNITS = {"": 1, "b": 1, "byte": 1, "bytes": 1}
 for _power, _prefix in enumerate("kmgt", start=1):
@@ -87,12 +88,14 @@ def parse_share(value: object) -> Fraction:
 def format_size(size: float) -> str:
     for unit, scale in (("TiB", TIB), ("GiB", GIB), ("MiB", MIB), ("KiB", KIB)):
         if size >= scale:
-            return f"{size / scale:,.1f}".removesuffix(".0") + f" {unit}"
+            return f"{size / scale:.1f}".removesuffix(".0") + f" {unit}"
     return f"{size:.0f} B"
 
 
 def check_heap_sizes(initial: int, limit: int | None) -> None:
     if limit is not None and limit < SMALLEST_HEAP:
         raise InputError(f"a limit of {limit:,} bytes is below the smallest heap, 4 MiB")
+    if limit is not None and limit > LARGEST_HEAP:
+        raise InputError(f"a limit of {format_size(limit)} is above the largest heap, 512 GiB")
     if limit is not None and initial > limit:
         raise InputError(f"initial ({initial:,} bytes) is above the limit ({limit:,} bytes)")

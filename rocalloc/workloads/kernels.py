@@ -1,6 +1,7 @@
 """Launches the kernels of hip/workloads, and owns the device memory that they work with."""
 
 import ctypes
+import functools
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,18 +20,8 @@ SLOT_BYTES = 32
 _COUNTERS = ("calls", "failed", "corrupt", "live_blocks", "requested_bytes")
 _COUNTER_STRIPES = 1024
 _JOB_FIELDS = (
-    *(
-        "heap",
-        "host",
-        "slots",
-        "ranges",
-        "counters",
-        "has_failed",
-        "range_count",
-        "threads",
-        "rows",
-    ),
-    *("first_row", "seed", "share", "alignment", "zero", "stride", "shift", "parts"),
+    *("heap", "host", "slots", "ranges", "counters", "has_failed", "range_count", "threads"),
+    *("rows", "first_row", "seed", "share", "alignment", "zero", "stride", "shift", "parts"),
 )
 
 
@@ -38,20 +29,36 @@ class Job(ctypes.Structure):
     _fields_ = tuple((name, ctypes.c_uint64) for name in _JOB_FIELDS)
 
 
-def build_module(builder: Builder) -> Path:
-    return builder.module("workloads", [builder.root / "workloads/module.hip"])
+class _Launch(ctypes.Structure):
+    _fields_ = (
+        ("device", ctypes.c_int),
+        ("blocks", ctypes.c_uint),
+        ("block_threads", ctypes.c_uint),
+        ("seconds", ctypes.c_double),
+    )
+
+
+def build_module(builder: Builder, name: str) -> Path:
+    return builder.module(name, [builder.root / f"workloads/{name}.hip"])
 
 
 class Kernels:
-    def __init__(self, library: native.Library, module: Path, device: int) -> None:
-        self._library = library
-        self._module = native.Module(module)
-        self._device = device
+    """On the current device."""
+
+    def __init__(self, builder: Builder) -> None:
+        self._builder = builder
+        heap_phases = build_module(builder, "heap_phases")
+        self._library = native.library(builder.backend)
+        self._heap_phases = native.Module(heap_phases)
+        self._device = self._library.choose_device(None)
+
+    def device_info(self) -> native.DeviceInfo:
+        return self._library.device_info(self._device)
 
     @contextmanager
     def memory(self, size: int) -> Iterator[int]:
         """Zeroed, and outside the heap."""
-        if size > self._library.device_info(self._device).free_bytes:
+        if size > self.device_info().free_bytes:
             raise OutOfMemoryError(
                 f"the device has no room for {format_size(size)} of the workload's own records: "
                 "give the heap a lower limit"
@@ -76,18 +83,6 @@ class Kernels:
         return dict(zip(_COUNTERS, stripes.sum(axis=1).tolist(), strict=True))
 
     @contextmanager
-    def serving(self, job: Job) -> Iterator[None]:
-        """Runs the server that the rpc kernel calls."""
-        server, client = ctypes.c_void_p(), ctypes.c_size_t()
-        outputs = ctypes.byref(server), ctypes.byref(client)
-        self._module.call("rocalloc_workload_start_server", self._device, *outputs)
-        job.host = client.value
-        try:
-            yield
-        finally:
-            self._module.call("rocalloc_workload_stop_server", server)
-
-    @contextmanager
     def drawing(self, job: Job, sizes: Distribution) -> Iterator[None]:
         table = np.array(sizes.table(), np.uint64)
         job.range_count = len(table)
@@ -97,8 +92,14 @@ class Kernels:
 
     def launch(self, name: str, job: Job, threads: int, block: int) -> float:
         """Returns the seconds from the launch to the kernel's end."""
-        seconds = ctypes.c_double()
-        shape = ctypes.c_uint(-(-threads // block)), ctypes.c_uint(block)
-        arguments = self._device, name.encode(), ctypes.byref(job), *shape, ctypes.byref(seconds)
-        self._module.call("rocalloc_workload_launch", *arguments)
-        return seconds.value
+        launch = _Launch(self._device, -(-threads // block), block)
+        arguments = ctypes.byref(job), ctypes.byref(launch)
+        if name == "rpc":
+            self._rpc_phase.call("rocalloc_workload_rpc", *arguments)
+        else:
+            self._heap_phases.call("rocalloc_workload_launch", name.encode(), *arguments)
+        return float(launch.seconds)
+
+    @functools.cached_property
+    def _rpc_phase(self) -> native.Module:
+        return native.Module(build_module(self._builder, "rpc_phase"))

@@ -93,8 +93,7 @@ class Executor:
                     return self._launch("churn", job)
             case Rpc():
                 job.share, job.rows = _share(phase.active), phase.rounds
-                with self._kernels.serving(job):
-                    return self._launch("rpc", job)
+                return self._launch("rpc", job)
             case Trim():
                 start = time.perf_counter()
                 self._heap.trim()

@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 
 from .. import native
 from .._version import __version__
@@ -13,7 +12,7 @@ from ..errors import Error, OutOfMemoryError
 from ..heap import HostHeap, Stats
 from ..sizes import MIB, SMALLEST_HEAP, format_size
 from .capacity import check_capacity
-from .kernels import Kernels, build_module
+from .kernels import Kernels
 from .loader import Source
 from .page_map import PageMap, page_map
 from .phases import Executor
@@ -106,25 +105,21 @@ def run_workload(
     *,
     checked: bool = False,
     mapped_phases: int = 0,
-    module: Path | None = None,
     activity: Callable[[str], AbstractContextManager[object]] = nullcontext,
 ) -> Result:
     """What goes wrong once the heap exists is put in the result, beside the phases that ran."""
     backend = builder.backend
     if backend == "cpu":
         check_capacity(workload, source, backend, _host_memory())  # before a wait for the build
-    module = module or build_module(builder)
-    library = native.library(backend)
-    device = library.choose_device(None)
-    info = library.device_info(device)
+    kernels = Kernels(builder)
+    info = kernels.device_info()
     memory = min(info.free_bytes, _host_memory()) if backend == "cpu" else info.free_bytes
     limit = _heap_limit(workload, memory, check_capacity(workload, source, backend, memory))
 
     result = Result(workload, backend, info)
-    kernels = Kernels(library, module, device)
     lanes = info.resident_waves * info.wave_size
     with (
-        HostHeap(limit, workload.heap.initial, backend, device, checked=checked) as heap,
+        HostHeap(limit, workload.heap.initial, backend, checked=checked) as heap,
         closing(Executor(workload, heap, kernels, limit or memory, lanes)) as executor,
     ):
         try:
