@@ -91,6 +91,8 @@ class AddressRange {
 class Poller {
  public:
   static std::unique_ptr<Poller> start(int device, std::function<bool()> poll);
+  // For a `poll` that runs the program's code, and may take any time.
+  static std::unique_ptr<Poller> start_blocking(int device, std::function<bool()> poll);
   virtual ~Poller() = default;
 };
 

@@ -85,4 +85,8 @@ std::unique_ptr<Poller> Poller::start(int device, std::function<bool()> poll) {
   return start_thread_poller(device, std::move(poll));
 }
 
+std::unique_ptr<Poller> Poller::start_blocking(int device, std::function<bool()> poll) {
+  return start_thread_poller(device, std::move(poll));
+}
+
 }  // namespace rocalloc::detail::runtime
