@@ -1,3 +1,3 @@
-"""`rocalloc bench`: runs the native benchmark programs, and stores, judges and shows their results."""
+"""`rocalloc bench`: runs the native programs, and stores, judges and shows their results."""
 
 __all__: list[str] = []

@@ -24,7 +24,7 @@ int main(int argc, char** argv) {
 
 @dataclass(frozen=True)
 class Job:
-    """One process's work. Each allocator has its own, so that its crash costs the others nothing."""
+    """One process's work. Each allocator has its own, so that a crash spares the others."""
 
     allocator: str
     command: tuple[str, ...]  # the rows' names follow it
