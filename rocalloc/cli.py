@@ -1,5 +1,6 @@
 """The command line: registers the commands, and turns errors into messages and exit statuses."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -37,6 +38,8 @@ def _options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the locale cannot spell
     as_json = "--json" in sys.argv[1:]
     try:
         # For JSON, typer has to raise its usage errors instead of printing them.

@@ -124,6 +124,8 @@ MISTAKES = {
     "empty": ("# nothing\n", 1, "empty"),
     "prose": ("hello", 1, "expected `key: value`"),
     "tab": ("threads: 1\nphases:\n\t- free\n", 3, "tab"),
+    "no-break space": ("threads:\xa01\nphases: [free]\n", 1, "no-break space"),
+    "code fence": (f"```yaml\n{job('free')}```\n", 1, "Markdown"),
     "no space": ("threads:1\nphases: [free]\n", 1, "needs a space"),
     "no space in braces": (job("alloc: {size:16}"), 3, "needs a space"),
     "open brace": (job("alloc: {size: 1", "free"), 4, "from line 3"),

@@ -14,6 +14,13 @@ MAX_DEPTH = 16
 MAX_VALUES = 200_000  # with aliases expanded
 
 _NULLS = ("", "~", "null", "Null", "NULL")
+# What a line that the parser rejects may look like, and the plain name of the slip.
+_SLIPS = {
+    rb" *\t": "this line is indented with a tab: YAML takes only spaces",
+    rb"[^#]*\xc2\xa0": "this line holds a no-break space: retype it as a plain one",
+    rb"```": "this is a Markdown code fence: remove it, and the one at the end",
+    rb"[ -]*\w+:\S| *-[a-z]": "YAML needs a space after a key's ':' and after a list's '-'",
+}
 
 
 class LineError(Exception):
@@ -132,12 +139,9 @@ def _syntax_error(error: yaml.MarkedYAMLError, lines: Sequence[bytes]) -> LineEr
         cause += f" {error.context} (from line {marks[0] + 1})"
     # The parser notices a slip at its line, or on the next.
     for index in sorted({*marks, marks[-1] - 1} & set(range(len(lines))), reverse=True):
-        if re.match(rb" *\t", lines[index]):
-            return LineError(index + 1, "this line is indented with a tab: YAML takes only spaces")
-        if re.match(rb"[ -]*\w+:\S|\s*-[a-z]", lines[index]):
-            return LineError(
-                index + 1, "YAML needs a space after a key's ':' and after a list's '-'"
-            )
+        for pattern, slip in _SLIPS.items():
+            if re.match(pattern, lines[index]):
+                return LineError(index + 1, slip)
     return LineError(min(marks[-1] + 1, len(lines)), cause)
 
 
