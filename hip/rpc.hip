@@ -59,7 +59,8 @@ runtime::MappedPtr<T> allocate_mapped(std::size_t count) {
 class Loop {
  public:
   Loop(Hub& hub, u32 index, int device)
-      : worker_(hub, index), poller_(runtime::Poller::start(device, [this] { return poll(); })) {}
+      : worker_(hub, index),
+        poller_(runtime::Poller::start_blocking(device, [this] { return poll(); })) {}
 
   // Answers all that has been posted, unless `give_up()` comes true while a handler is running.
   template <class GiveUp>

@@ -199,7 +199,8 @@ class Server:
         traceback: TracebackType | None,
     ) -> None:
         if error is None or self._closed:
-            return self.close()
+            self.close()
+            return
         self.stop()
         # The exception on its way out is the cause of whatever fails now.
         with contextlib.suppress(Error):

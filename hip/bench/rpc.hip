@@ -3,7 +3,10 @@
 // The floor is a bare mailbox for each wave, doing the same work with no lock, opcode or deadline.
 #include <unistd.h>
 
+#include <algorithm>
+#include <chrono>
 #include <cstdio>
+#include <functional>
 #include <map>
 #include <set>
 #include <string>
@@ -11,8 +14,8 @@
 
 #include "../rocalloc_server.h"
 #include "../rpc/mailbox.h"
-#include "platform.h"
 #include "report.h"
+#include "rpc_timing.h"
 
 namespace rocalloc::detail::bench {
 namespace {

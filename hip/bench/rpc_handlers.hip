@@ -1,7 +1,7 @@
 // The kernel of the rpc-python row, for rocalloc/bench/rpc_handlers.py.
 #include "../bindings/abi.h"
 #include "../rpc/client.h"
-#include "platform.h"
+#include "rpc_timing.h"
 
 namespace {
 
