@@ -118,7 +118,7 @@ class HostHeap::Owner {
     runtime::zero(plan().start, plan().table_bytes());
     Control control{};
     control.layout = plan().layout;
-    publish_pages(control, std::vector<u64>(plan().layout.leaf_words, ~u64{0}));
+    publish_pages(control, std::vector<u64>(plan().handle.leaf_words(), ~u64{0}));
   }
 
   std::size_t trim() {
@@ -127,7 +127,7 @@ class HostHeap::Owner {
     runtime::synchronize();
 
     const auto free_pages =
-        download(plan().page_set(PageSet::kFreePages), plan().layout.leaf_words);
+        download(plan().handle.page_set(PageSet::kFreePages), plan().handle.leaf_words());
     Control control = read_control();
     control.eviction_epoch = 0;  // memory is not short
     const std::size_t before = backing_->committed_bytes();
@@ -169,8 +169,8 @@ class HostHeap::Owner {
 
   // Tells the device what is committed. Of those pages, the ones in `offered` are free.
   void publish_pages(Control control, const std::vector<u64>& offered) {
-    const Layout& layout = plan().layout;
-    std::vector<u64> set(layout.set_words);
+    const Handle handle = plan().handle;
+    std::vector<u64> set(handle.set_words());
     control.committed_pages = 0;
     control.committed_end = plan().layout.first_page;
     for (const PageRun run : backing_->committed_pages()) {
@@ -179,13 +179,14 @@ class HostHeap::Owner {
       for (u32 page = run.first; page < control.committed_end; page = next_word_start(page)) {
         const u32 word = page / kWordBits;
         set[word] |= offered[word] & bits_in_word(page, control.committed_end - page);
-        if (set[word] != 0) set[layout.leaf_words + word / kWordBits] |= bit_in_word(word);
+        if (set[word] != 0) set[handle.leaf_words() + word / kWordBits] |= bit_in_word(word);
       }
     }
     control.rover = Rover::pages_on(plan().layout.first_page);
     control.activity += Activity::kOneEpoch;
     control.growth = backing_->growth_state().bits;
-    runtime::copy(plan().page_set(PageSet::kFreePages), set.data(), set.size() * sizeof(u64));
+    runtime::copy(plan().handle.page_set(PageSet::kFreePages), set.data(),
+                  set.size() * sizeof(u64));
     runtime::copy(this->control(), &control, sizeof control);
   }
 

@@ -1,9 +1,10 @@
 // Where a heap's metadata lies, and the handle by which a kernel finds it.
 //
-//   slots | Control | page entries | other tables | chunk bitfields | pages that hold blocks
+//   slot tables | Control | page entries | states | page sets | chunk bitfields | blocks
 //
-// Pages are numbered from the 2 MiB boundary below Control. Slots and page entries lie at fixed
-// distances from it, so the first access of malloc and of free waits for no other.
+// Pages are numbered from the 2 MiB boundary below Control. The handle's low bits give the length
+// of every table, so no access waits for an address to be loaded: an acquire empties the compute
+// unit's cache, and each such load would cost a trip to memory.
 #pragma once
 
 #include "../rpc/mailbox.h"
@@ -12,6 +13,8 @@
 namespace rocalloc::detail {
 
 constexpr u32 kBitfieldWordsPerPage = kPageBytes / kMinAlignment / kWordBits;
+
+constexpr u32 kPageSets = 1 + 2 * kClasses;
 
 // In mapped host memory.
 struct GrowthPort {
@@ -25,24 +28,16 @@ struct GrowthPort {
 
 // Written by the host while no kernel runs.
 struct Layout {
-  u64* states;        // a SlabState for each page
-  u64* bitfields;     // a set bit is a freed chunk
-  u64* page_sets;     // the PageSets of page_set.h, one after another
-  u64* histories;     // a SlotHistory for each slot
-  u64* leased_slots;  // a bit for each slot that may hold tickets
-  GrowthPort* port;   // null in a fixed heap
-  u32 leaf_words;     // of one PageSet
-  u32 set_words;      // likewise, its summary included
-  u32 slots;
-  u32 busy_shards;  // those that a compute unit maps to
-  u32 first_page;   // the first that can hold blocks
+  GrowthPort* port;  // null in a fixed heap
+  u32 busy_shards;   // those that a compute unit maps to
+  u32 first_page;    // the first that can hold blocks
   u32 end_page;
   u32 usable_pages;
-  u32 ticks_per_microsecond;
+  u64 ticks_per_microsecond;
 };
 
 // Words that many waves change have a cache line each.
-struct alignas(256) Control {
+struct alignas(4096) Control {
   Layout layout;
 
   alignas(128) u64 activity;
@@ -63,12 +58,13 @@ struct alignas(256) Control {
   alignas(128) u64 failed_allocations;
 };
 
-// The address of Control, with the number of shards in its low bits.
+// The address of Control, with the number of shards and the tables' length in its low bits.
 class Handle {
  public:
   ROCALLOC_HOST_DEVICE explicit Handle(void* pointer) : bits_(reinterpret_cast<uptr>(pointer)) {}
-  ROCALLOC_HOST_DEVICE static Handle of(Control* control, u32 shard_shift) {
-    return Handle(reinterpret_cast<char*>(control) + shard_shift);
+  // `length` picks table_pages(), which rises with it.
+  ROCALLOC_HOST_DEVICE static Handle of(Control* control, u32 shard_shift, u32 length) {
+    return Handle(reinterpret_cast<char*>(control) + (shard_shift | length << 5));
   }
 
   ROCALLOC_HOST_DEVICE void* pointer() const { return reinterpret_cast<void*>(bits_); }
@@ -77,6 +73,16 @@ class Handle {
   }
   ROCALLOC_HOST_DEVICE u32 shards() const { return 1u << field<0, 4>(bits_); }
 
+  ROCALLOC_HOST_DEVICE u32 slots() const { return Slot::of(shards(), 0).index(); }
+  // The pages that the tables have room for: a small floating-point number.
+  ROCALLOC_HOST_DEVICE u32 table_pages() const {
+    const uptr bits = hw::afresh(bits_);
+    return (8 + field<5, 3>(bits)) * kWordBits << field<8, 4>(bits);
+  }
+  // Of one PageSet (page_set.h).
+  ROCALLOC_HOST_DEVICE u32 leaf_words() const { return table_pages() / kWordBits; }
+  ROCALLOC_HOST_DEVICE u32 set_words() const { return leaf_words() + leaf_words() / kWordBits + 1; }
+
   ROCALLOC_HOST_DEVICE char* page_address(u32 page) const {
     return reinterpret_cast<char*>(origin() + (uptr{page} << kPageShift));
   }
@@ -84,15 +90,32 @@ class Handle {
     return static_cast<u32>((reinterpret_cast<uptr>(block) - origin()) >> kPageShift);
   }
 
+  // A Lease.
   ROCALLOC_HOST_DEVICE u64* slot(u32 index) const {
     return reinterpret_cast<u64*>(operator->()) - 1 - index;
   }
+  // A SlotHistory.
+  ROCALLOC_HOST_DEVICE u64* history(u32 index) const { return slot(slots() + index); }
+  // A bit for each slot that may hold tickets. It is the lowest table.
+  ROCALLOC_HOST_DEVICE u64* leased_slots() const {
+    return slot(2 * slots() + slots() / kWordBits - 1);
+  }
+
+  // A PageEntry.
   ROCALLOC_HOST_DEVICE u32* entry(u32 page) const {
     return reinterpret_cast<u32*>(operator->() + 1) + page;
   }
-  ROCALLOC_DEVICE u64* state(u32 page) const { return (*this)->layout.states + page; }
-  ROCALLOC_DEVICE u64* bitfield(u32 page) const {
-    return (*this)->layout.bitfields + u64{page} * kBitfieldWordsPerPage;
+  // A SlabState.
+  ROCALLOC_HOST_DEVICE u64* state(u32 page) const { return table_word(table_pages() / 2 + page); }
+  ROCALLOC_HOST_DEVICE u64* page_set(u32 set, u32 word = 0) const {
+    return table_word(table_pages() / 2 * 3 + set * set_words() + word);
+  }
+  // A set bit is a freed chunk. The bitfield of a slab starts at that of its first page.
+  ROCALLOC_HOST_DEVICE u64* bitfield(u32 page, u32 word = 0) const {
+    // Room for the tables before it, in whole cache lines.
+    static_assert(kPageSets <= 256 && 3 * 2048 + kPageSets * (kWordBits + 1) <= 19 * 1024);
+    const u32 start = table_pages() / 4 * 19 + 256;
+    return table_word(start + page * kBitfieldWordsPerPage + word);
   }
 
   ROCALLOC_DEVICE u64 ticks(u32 microseconds) const {
@@ -101,6 +124,10 @@ class Handle {
 
  private:
   ROCALLOC_HOST_DEVICE uptr origin() const { return bits_ & ~uptr{kMaxAlignment - 1}; }
+
+  ROCALLOC_HOST_DEVICE u64* table_word(u32 index) const {
+    return reinterpret_cast<u64*>(entry(0)) + index;
+  }
 
   uptr bits_;
 };

@@ -11,16 +11,13 @@ namespace rocalloc::detail {
 class PageSet {
  public:
   static constexpr u32 kFreePages = 0;
-  static constexpr u32 kSets = 1 + 2 * kClasses;
+
   ROCALLOC_HOST_DEVICE static u32 roomy(u32 size_class) { return 1 + 2 * size_class; }
   ROCALLOC_HOST_DEVICE static u32 any_room(u32 size_class) { return 2 + 2 * size_class; }
 
-  ROCALLOC_DEVICE PageSet(Handle heap, u32 set)
-      : heap_(heap), first_word_(set * heap->layout.set_words) {}
+  ROCALLOC_DEVICE PageSet(Handle heap, u32 set) : heap_(heap), set_(set) {}
 
-  ROCALLOC_DEVICE u64* leaf(u32 page) const {
-    return heap_->layout.page_sets + (first_word_ + page / kWordBits);
-  }
+  ROCALLOC_DEVICE u64* leaf(u32 page) const { return heap_.page_set(set_, page / kWordBits); }
 
   // `bits` are those of the word that holds `page`.
   ROCALLOC_DEVICE void insert_bits(u32 page, u64 bits) const {
@@ -88,8 +85,7 @@ class PageSet {
   static constexpr u32 kSummaryPages = kWordBits * kWordBits;
 
   ROCALLOC_DEVICE u64* summary(u32 page) const {
-    return heap_->layout.page_sets +
-           (first_word_ + heap_->layout.leaf_words + page / kSummaryPages);
+    return heap_.page_set(set_, heap_.leaf_words() + page / kSummaryPages);
   }
   ROCALLOC_DEVICE static u64 summary_bit(u32 page) { return bit_in_word(page / kWordBits); }
 
@@ -103,7 +99,7 @@ class PageSet {
   }
 
   Handle heap_;
-  u32 first_word_;
+  u32 set_;
 };
 
 }  // namespace rocalloc::detail

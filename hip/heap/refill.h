@@ -31,8 +31,14 @@ class Refill {
       const Lease lease = wait(heap, hw::lanes_in(group), polls);
       if (!has(kHolder | kLoner) || lease.bits != 0) return lease;
     }
-    if (pages() == 0) plan(heap, hw::lanes_in(group));
-    return seek(heap, group);
+    // A slot's first search needs no advice, unless its last refill failed.
+    const bool is_hopeful = pages() == 0 && plan(heap, hw::lanes_in(group));
+    const Quest::Step step = is_hopeful ? Quest::Step::search : quest_.next_step(heap, need());
+    if (step == Quest::Step::search) return seek(heap, group);
+    if (step == Quest::Step::wait) return {};
+    if (has(kHolder))
+      hw::store<relaxed, device_scope>(heap.slot(slot().index()), Lease::refusal().bits);
+    return Lease::refusal();
   }
 
  private:
@@ -71,34 +77,33 @@ class Refill {
     return {};
   }
 
-  ROCALLOC_DEVICE void plan(Handle heap, u32 count) {
-    u64* const word = heap->layout.histories + slot().index();
+  // False if the last refill failed.
+  ROCALLOC_DEVICE bool plan(Handle heap, u32 count) {
+    u64* const word = heap.history(slot().index());
     const SlotHistory history{peek(word)};
-    const u32 last_page = Lease{peek(heap.slot(slot().index()))}.page();
+    const Lease last{peek(heap.slot(slot().index()))};
     const u32 now = static_cast<u32>(hw::clock_ticks());
     bits_ |= slab_pages(heap, slot().size_class(), count, pages_by_history(heap, history, now))
              << kPagesShift;
-    hw::store<relaxed, device_scope>(word, SlotHistory::of(last_page, pages(), now).bits);
+    hw::store<relaxed, device_scope>(word, SlotHistory::of(last.page(), pages(), now).bits);
     if (history.older_page() != kNoPage) age_slab(heap, history.older_page());
+    return !last.is_refusal();
   }
 
   ROCALLOC_DEVICE Lease seek(Handle heap, u64 group) {
-    const Quest::Step step = quest_.next_step(heap, need());
-    if (step == Quest::Step::wait) return {};
-    if (step == Quest::Step::give_up) {
-      if (has(kHolder)) {
-        hw::store<relaxed, device_scope>(heap.slot(slot().index()), Lease::refusal().bits);
-      }
-      return Lease::refusal();
-    }
-
     const u32 epoch = begin_visit(heap);
     quest_.begin_search(epoch);
     const u32 evicted = peek(&heap->eviction_epoch);
+    const bool any_roomy = may_have_roomy_slab(heap, slot().size_class());
+    const bool any_pages = may_have_pages(heap, need().pages);
     const bool is_tight = evicted != 0 && epoch - evicted < tuning::kTightEpochs;
     bits_ = is_tight || has(kLoner) ? bits_ | kSparing : bits_ & ~kSparing;
     bool changed = false;
-    const Lease lease = search(heap, group, changed);
+    Lease lease{};
+    if (any_roomy) lease = lease_roomy_slab(heap, slot(), most_chunks(group), changed);
+    if (lease.bits == 0 && any_pages) lease = lease_new_slab(heap, group, changed);
+    if (lease.bits == 0 && quest_.is_thorough())
+      lease = lease_any_slab(heap, slot(), most_chunks(group), changed);
     if (lease.bits != 0) {
       share(heap, lease, hw::lanes_in(group));
     } else if (quest_.is_thorough()) {
@@ -108,16 +113,11 @@ class Refill {
     return lease;
   }
 
-  ROCALLOC_DEVICE Lease search(Handle heap, u64 group, bool& changed) const {
-    const Lease lease = lease_roomy_slab(heap, slot(), most_chunks(group), changed);
-    if (lease.bits != 0) return lease;
-    if (may_have_pages(heap, need().pages)) {
-      const PageRun run =
-          claim_pages(heap, advance_rover(heap, pages()), need().pages, pages(), 1, changed);
-      if (run.count != 0) return build_slab(heap, slot().size_class(), run, most_chunks(group));
-    }
-    if (!quest_.is_thorough()) return {};
-    return lease_any_slab(heap, slot(), most_chunks(group), changed);
+  ROCALLOC_DEVICE Lease lease_new_slab(Handle heap, u64 group, bool& changed) const {
+    const PageRun run =
+        claim_pages(heap, advance_rover(heap, pages()), need().pages, pages(), 1, changed);
+    return run.count != 0 ? build_slab(heap, slot().size_class(), run, most_chunks(group))
+                          : Lease{};
   }
 
   // Keeps the group's tickets, and passes on the rest.

@@ -33,7 +33,7 @@ ROCALLOC_DEVICE void release_chunk(Handle heap, u64 mask, u32 page, u32 chunk) {
   if (!in_a_row || rank == 0 || chunk % kWordBits == 0) {
     const u64 bits = bits_in_word(chunk, in_a_row ? lanes - rank : 1);
     already_free =
-        bits & hw::fetch_or<relaxed, device_scope>(heap.bitfield(page) + chunk / kWordBits, bits);
+        bits & hw::fetch_or<relaxed, device_scope>(heap.bitfield(page, chunk / kWordBits), bits);
   }
   // The count depends on what those atomics returned, so they have landed before it does. That
   // also keeps most double frees from closing a slab that still has live blocks.

@@ -26,14 +26,18 @@ ROCALLOC_DEVICE u32 find_slab(Handle heap, PageSet set, u32 seed, bool& changed)
   return set.find(scale_to(scatter(seed + static_cast<u32>(hw::clock_ticks())), end), end, changed);
 }
 
+ROCALLOC_DEVICE bool may_have_roomy_slab(Handle heap, u32 size_class) {
+  return static_cast<int>(peek(&heap->roomy_slabs[size_class])) > 0;
+}
+
 // The set of roomy slabs is a hint: a slab that is missing from it still has its room.
 ROCALLOC_DEVICE Lease lease_roomy_slab(Handle heap, Slot slot, u32 most, bool& changed) {
   const u32 size_class = slot.size_class();
   const PageSet roomy(heap, PageSet::roomy(size_class));
   ROCALLOC_NO_UNROLL
-  while (static_cast<int>(peek(&heap->roomy_slabs[size_class])) > 0) {
+  for (;;) {
     const u32 page = find_slab(heap, roomy, slot.bits, changed);
-    if (page == kNoPage) break;
+    if (page == kNoPage) return {};
     if (!roomy.remove(page)) continue;
     SlabState state{peek(heap.state(page))};
     while (state.serves(size_class) && state.is_roomy()) {
@@ -41,7 +45,6 @@ ROCALLOC_DEVICE Lease lease_roomy_slab(Handle heap, Slot slot, u32 most, bool& c
       if (lease.bits != 0) return lease;
     }
   }
-  return {};
 }
 
 // Takes a slab that was seen to have no room out of the set. True if it had gained some, and so

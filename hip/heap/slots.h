@@ -15,7 +15,7 @@ ROCALLOC_DEVICE void install_lease(Handle heap, Slot slot, Lease lease) {
   hw::store<release, device_scope>(heap.slot(slot.index()), lease.bits);
   if (lease.remaining() == 0) return;
   // Releases the lease to evict_leases.
-  hw::fetch_or<release, device_scope>(heap->layout.leased_slots + slot.index() / kWordBits,
+  hw::fetch_or<release, device_scope>(heap.leased_slots() + slot.index() / kWordBits,
                                       bit_in_word(slot.index()));
 }
 
@@ -38,9 +38,9 @@ ROCALLOC_DEVICE bool evict_leases(Handle heap, u32 seed) {
   bool evicted = false;
   seed = scatter(seed) >> 16;
   ROCALLOC_NO_UNROLL
-  for (u32 step = 0; step < heap->layout.slots; ++step) {
-    const u32 index = (seed + step) & (heap->layout.slots - 1);
-    u64* const word = heap->layout.leased_slots + index / kWordBits;
+  for (u32 step = 0; step < heap.slots(); ++step) {
+    const u32 index = (seed + step) & (heap.slots() - 1);
+    u64* const word = heap.leased_slots() + index / kWordBits;
     const u64 leased = peek(word) >> (index % kWordBits);
     if ((leased & 1) == 0) {
       step += (leased != 0 ? hw::lowest_bit(leased) : kWordBits - index % kWordBits) - 1;

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "../heap/page_set.h"
-
 namespace rocalloc::detail {
 namespace {
 
@@ -21,32 +19,23 @@ Plan::Plan(char* start, std::size_t bytes, std::size_t block_alignment,
            const runtime::DeviceInfo& device)
     : start(start) {
   const u32 shard_shift = choose_shard_shift(bytes, device.compute_units);
-  layout.slots = Slot::of(1u << shard_shift, 0).index();
+
   layout.busy_shards = std::min(1u << shard_shift, device.compute_units);
-  layout.ticks_per_microsecond =
-      static_cast<u32>(std::max<u64>(device.clock_ticks_per_second / 1000000, 1));
+  layout.ticks_per_microsecond = std::max<u64>(device.clock_ticks_per_second / 1000000, 1);
 
-  uptr next =
-      round_up(reinterpret_cast<uptr>(start) + layout.slots * sizeof(u64), alignof(Control));
-  handle = Handle::of(reinterpret_cast<Control*>(next), shard_shift);
-  layout.end_page = handle.page_of(start + bytes);
-  layout.leaf_words =
-      words_for(layout.end_page + kMaxSlabPages);  // a claim may reach past the last page
-  layout.set_words = layout.leaf_words + words_for(layout.leaf_words);
+  const u32 slots = Slot::of(1u << shard_shift, 0).index();
+  const uptr slots_end =
+      reinterpret_cast<uptr>(start) + (2 * slots + words_for(slots)) * sizeof(u64);
+  auto* const control = reinterpret_cast<Control*>(round_up(slots_end, alignof(Control)));
+  u32 length = 0;
+  do {
+    handle = Handle::of(control, shard_shift, length++);
+    layout.end_page = handle.page_of(start + bytes);
+  } while (handle.table_pages() < layout.end_page + kMaxSlabPages);  // a claim may overreach
 
-  next = reinterpret_cast<uptr>(handle.entry(layout.end_page));
-  const auto table = [&next](u64 words) {
-    const uptr address = round_up(next, alignof(Control));
-    next = address + words * sizeof(u64);
-    return reinterpret_cast<u64*>(address);
-  };
-  layout.states = table(layout.end_page);
-  layout.page_sets = table(u64{PageSet::kSets} * layout.set_words);
-  layout.histories = table(layout.slots);
-  layout.leased_slots = table(words_for(layout.slots));
-  layout.bitfields = table(u64{layout.end_page} * kBitfieldWordsPerPage);
-
-  layout.first_page = handle.page_of(reinterpret_cast<char*>(round_up(next, block_alignment)));
+  const uptr tables_end = reinterpret_cast<uptr>(bitfield(layout.end_page));
+  layout.first_page =
+      handle.page_of(reinterpret_cast<char*>(round_up(tables_end, block_alignment)));
   layout.usable_pages = layout.end_page - layout.first_page;
 }
 

@@ -22,10 +22,7 @@ struct Plan {
 
   // The tables that must exist, and start as zeroes, however few pages are committed.
   std::size_t table_bytes() const { return static_cast<std::size_t>(bitfield(0) - start); }
-  char* bitfield(u32 page) const {
-    return reinterpret_cast<char*>(layout.bitfields + u64{page} * kBitfieldWordsPerPage);
-  }
-  u64* page_set(u32 set) const { return layout.page_sets + u64{set} * layout.set_words; }
+  char* bitfield(u32 page) const { return reinterpret_cast<char*>(handle.bitfield(page)); }
 
   char* start;
   Handle handle{nullptr};

@@ -54,11 +54,11 @@ Survey::Survey(const Plan& plan, std::vector<PageRun> committed)
     : plan_(plan),
       committed_(std::move(committed)),
       control_(download(plan.handle.operator->(), 1).front()),
-      slots_(download(plan.handle.slot(plan.layout.slots - 1), plan.layout.slots)),
-      free_pages_(download(plan.page_set(PageSet::kFreePages), plan.layout.leaf_words)) {
+      slots_(download(plan.handle.slot(plan.handle.slots() - 1), plan.handle.slots())),
+      free_pages_(download(plan.handle.page_set(PageSet::kFreePages), plan.handle.leaf_words())) {
   const u32 end = committed_.empty() ? 0 : committed_.back().first + committed_.back().count;
   entries_ = download(plan.handle.entry(0), end);
-  states_ = download(plan.layout.states, end);
+  states_ = download(plan.handle.state(0), end);
   for (const u64 bits : slots_) {
     const Lease lease{bits};
     if (lease.remaining() <= 0) continue;

@@ -21,9 +21,9 @@ void require_equal(u64 recorded, u64 found, const std::string& what) {
 }  // namespace
 
 void Survey::verify_slots() const {
-  const auto leased = download(plan_.layout.leased_slots, words_for(plan_.layout.slots));
-  for (u32 slot = 0; slot < plan_.layout.slots; ++slot) {
-    const Lease lease{slots_[plan_.layout.slots - 1 - slot]};
+  const auto leased = download(plan_.handle.leased_slots(), words_for(plan_.handle.slots()));
+  for (u32 slot = 0; slot < plan_.handle.slots(); ++slot) {
+    const Lease lease{slots_[plan_.handle.slots() - 1 - slot]};
     require(lease.remaining() >= 0, "slot", slot, "was overdrawn and never refilled");
     if (lease.remaining() == 0) continue;
     require(lease.page() < states_.size() &&
@@ -57,17 +57,17 @@ void Survey::verify_slab(const Tenant& slab, const std::vector<u64>& sets) const
   check(page < control_.slab_end, "lies beyond the end of the search for slabs");
 
   const u64* listed =
-      &sets[u64{PageSet::any_room(slab.state.size_class())} * plan_.layout.set_words];
+      &sets[u64{PageSet::any_room(slab.state.size_class())} * plan_.handle.set_words()];
   check(slab.state.is_unlisted() ? slab.state.available() == 0 : test_bit(listed, page),
         "has room that no search can find");
 }
 
 void Survey::verify_page_sets(const std::vector<u64>& sets) const {
-  const Layout& layout = plan_.layout;
-  for (u32 set = 0; set < PageSet::kSets; ++set) {
-    const u64* leaves = &sets[u64{set} * layout.set_words];
-    for (u32 word = 0; word < layout.leaf_words; ++word) {
-      require(leaves[word] == 0 || test_bit(leaves + layout.leaf_words, word), "page set", set,
+  const Handle handle = plan_.handle;
+  for (u32 set = 0; set < kPageSets; ++set) {
+    const u64* leaves = &sets[u64{set} * handle.set_words()];
+    for (u32 word = 0; word < handle.leaf_words(); ++word) {
+      require(leaves[word] == 0 || test_bit(leaves + handle.leaf_words(), word), "page set", set,
               "has members that its summary hides");
     }
   }
@@ -79,7 +79,7 @@ void Survey::verify() const {
   }
   require_equal(Activity{control_.activity}.visits(), 0, "calls under way");
   verify_slots();
-  const auto sets = download(plan_.page_set(0), u64{PageSet::kSets} * plan_.layout.set_words);
+  const auto sets = download(plan_.handle.page_set(0), u64{kPageSets} * plan_.handle.set_words());
   verify_page_sets(sets);
 
   u64 used_pages = 0;
