@@ -7,17 +7,20 @@
 
 namespace rocalloc::detail::emulator {
 
-// The first settings come from the environment variables named here.
+// The environment variables named here apply at first, and again whenever one of them changes.
 struct Settings {
   Mode mode = Mode::amd_wave64;          // ROCALLOC_EMULATE
   u64 seed = 0;                          // ROCALLOC_SCHEDULE_SEED
   bool check_order = false;              // ROCALLOC_CHECK_ORDER: track happens-before
   usize device_bytes = usize{16} << 30;  // ROCALLOC_EMULATED_BYTES
-  u32 resident_threads = 2048;           // at least one wave is resident whatever this is
-  bool split_waves = true;               // nvidia: lane_mask() may give only some lanes
-  bool print_faults = true;              // to stderr, besides the error at the next sync
+  u64 patience = u64{1} << 25;  // ROCALLOC_DEADLOCK_STEPS: idle steps before a deadlock is reported
+  u32 resident_threads = 2048;  // rounded up to whole waves
+  u32 compute_units = 8;
+  bool split_waves = true;   // nvidia: lane_mask() may give only some of the lanes that are there
+  bool print_faults = true;  // to stderr, besides the error at the next synchronisation
 };
 
+// These throw rocalloc::Error for a value that is not valid.
 Settings settings();
 // Starts the seed's schedule again, so that the same calls then run in the same order.
 void configure(const Settings& settings);
@@ -30,7 +33,7 @@ Mode parse_mode(const char* name);
 class ScopedSettings {
  public:
   explicit ScopedSettings(const Settings& chosen) { configure(chosen); }
-  ~ScopedSettings() { configure(previous_); }
+  ~ScopedSettings() { configure(previous_); }  // NOLINT(bugprone-exception-escape): they were valid
   ScopedSettings(const ScopedSettings&) = delete;
   ScopedSettings& operator=(const ScopedSettings&) = delete;
 

@@ -33,8 +33,9 @@ enum class Instruction : u8 {
   reduce_add,
 };
 
-// Gives the mask (0: whichever lanes are here) and call site of the instructions that follow.
+// Gives the mask and call site of the instructions that follow; with no mask, whichever lanes come.
 void announce(u64 mask, Site site);
+void announce(Site site);
 // Waits for the announced lanes, and returns this lane's result.
 u64 execute(Instruction instruction, u64 value = 0, u32 source = 0);
 

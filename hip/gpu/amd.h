@@ -23,7 +23,10 @@ namespace rocalloc::detail::amd {
 #endif
 #endif
 
+// Hooks for the emulator.
 ROCALLOC_DEVICE void announce(u64, Site) {}
+ROCALLOC_DEVICE void announce(Site) {}
+
 ROCALLOC_DEVICE constexpr u32 wave_size() { return ROCALLOC_AMD_WAVE_SIZE; }
 
 // The running lanes for which `predicate` holds.
@@ -69,7 +72,7 @@ ROCALLOC_DEVICE W permute(u32 lane, W x) {
 }
 
 ROCALLOC_DEVICE u64 lane_mask(Site site) {
-  announce(0, site);
+  announce(site);
   return vote(true);
 }
 

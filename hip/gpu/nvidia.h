@@ -6,7 +6,10 @@
 namespace rocalloc::detail::nvidia {
 
 #ifndef ROCALLOC_CPU
+// Hooks for the emulator.
 ROCALLOC_DEVICE void announce(u64, Site) {}
+ROCALLOC_DEVICE void announce(Site) {}
+
 
 ROCALLOC_DEVICE u32 lane_id() {
   u32 lane;
@@ -26,7 +29,7 @@ ROCALLOC_DEVICE constexpr u32 wave_size() { return 32; }
 ROCALLOC_DEVICE u32 rank_in(u64 mask) { return hw::popcount(u32(mask) & lanes_below()); }
 
 ROCALLOC_DEVICE u64 lane_mask(Site site) {
-  announce(0, site);
+  announce(site);
   return __activemask();
 }
 

@@ -1,0 +1,48 @@
+// One emulated thread, and the cross-lane instructions over a group of them.
+#pragma once
+
+#include <string>
+
+#include "device.h"
+#include "fiber.h"
+
+namespace rocalloc::detail::emulator {
+
+class Wave;
+
+// The wave call that a lane is in.
+struct Call {
+  u64 mask;
+  Site site;
+  u64 value;  // the operand, then the result
+  u32 source;
+  u16 step;  // instructions executed since the call was announced
+  Instruction instruction;
+};
+
+struct alignas(64) Lane {
+  Call call{};
+  Wave* wave = nullptr;
+  const void* failed_at = nullptr;  // where its last action was an update that changed nothing
+  u64 wake = 0;
+  u32 index = 0;
+  u32 actor = 0;        // its name in the happens-before check
+  bool parked = false;  // its fiber waits for the next thread to run
+  Fiber fiber;
+  Position position{};
+};
+
+inline u64 lane_bit(u32 index) { return u64{1} << index; }
+
+template <class Visit>
+void for_each_lane(u64 mask, Visit visit) {
+  for (; mask; mask &= mask - 1) visit(hw::lowest_bit(mask));
+}
+
+// Runs the instruction at which the `active` lanes wait, and leaves each its result.
+void run_instruction(Lane* lanes, u64 active);
+
+// "thread (x, y, z) of block (x, y, z)"
+std::string describe(const hw::ThreadId& id);
+
+}  // namespace rocalloc::detail::emulator

@@ -1,0 +1,92 @@
+#include "launch.h"
+
+#include <cstdio>
+#include <mutex>
+#include <utility>
+
+#include "../rocalloc_error.h"
+#include "memory.h"
+#include "scheduler.h"
+#include "settings.h"
+
+namespace rocalloc::detail::emulator {
+namespace {
+
+struct Device {
+  std::mutex running;
+  std::string fault;
+};
+
+Device& device() {
+  static Device& never_destroyed = *new Device;
+  return never_destroyed;
+}
+
+// Plain characters, since a static object's destructor may synchronise after this thread's
+// objects are gone.
+thread_local char refusal[512];
+
+// The limits that both vendors accept.
+void check_shape(const hw::LaunchShape& shape) {
+  const auto& [grid, block] = shape;
+  if (!grid.x || !grid.y || !grid.z || !block.x || !block.y || !block.z) {
+    throw Error("a dimension of the grid or block is 0");
+  }
+  if (block.x > 1024 || block.y > 1024 || u64{block.x} * block.y * block.z > 1024) {
+    throw Error("a block has more than 1024 threads");
+  }
+  if (grid.x >> 31 || grid.y >> 16 || grid.z >> 16) {
+    throw Error("the grid is larger than (2^31 - 1, 65535, 65535)");
+  }
+}
+
+void run(const Launch& launch) {
+  const std::lock_guard lock(device().running);
+  if (!device().fault.empty()) return;
+  const auto [settings, number] = settings_for_next_launch();
+  // A schedule replays only from the same time. But what talks to the host may hold a deadline.
+  if (number == 0 && !memory::any_mapped()) scheduler.restart_clock();
+  const std::string fault = scheduler.run(launch, settings, Random(settings.seed).next() + number);
+  if (fault.empty()) return;
+  device().fault = std::string("kernel ") + launch.name + ": " + fault +
+                   "\nreplay with ROCALLOC_EMULATE=" + mode_name(settings.mode) +
+                   " ROCALLOC_SCHEDULE_SEED=" + std::to_string(settings.seed) +
+                   (settings.check_order ? " ROCALLOC_CHECK_ORDER=1" : "");
+  if (settings.print_faults) std::fprintf(stderr, "rocalloc: %s\n", device().fault.c_str());
+}
+
+}  // namespace
+
+void launch(const Launch& launch) {
+  if (in_kernel) scheduler.fault("a kernel cannot launch another");
+  try {
+    check_shape(launch.shape);
+    run(launch);
+  } catch (const Error& error) {
+    std::snprintf(refusal, sizeof refusal, "cannot launch %s: %s", launch.name, error.what());
+  }
+}
+
+void wait_for_device() {
+  if (in_kernel) scheduler.fault("a kernel cannot wait for the device");
+  const std::lock_guard lock(device().running);
+}
+
+std::string take_fault() {
+  if (in_kernel) scheduler.fault("a kernel cannot wait for the device");
+  const std::lock_guard lock(device().running);
+  return std::exchange(device().fault, {});
+}
+
+std::string take_refused_launch() {
+  std::string report = refusal;
+  refusal[0] = '\0';
+  return report;
+}
+
+Counters launch_counters() {
+  const std::lock_guard lock(device().running);
+  return scheduler.totals();
+}
+
+}  // namespace rocalloc::detail::emulator

@@ -1,0 +1,142 @@
+#include "order.h"
+
+#include <algorithm>
+#include <iterator>
+#include <sstream>
+
+#include "lane.h"
+
+namespace rocalloc::detail::emulator {
+namespace {
+
+bool acquires(Order order) { return order == Order::acquire || order == Order::acq_rel; }
+bool releases(Order order) { return order == Order::release || order == Order::acq_rel; }
+
+}  // namespace
+
+void OrderChecker::reset(u32 actors) {
+  actors_.assign(actors, {});
+  words_ = {};
+  spans_.clear();
+  race_.clear();
+}
+
+void OrderChecker::begin_thread(u32 actor, const hw::ThreadId& id) {
+  const int epoch = actors_[actor].epoch + 1;
+  actors_[actor] = {id, epoch, epoch, {}, {}, {}};
+}
+
+void OrderChecker::release(u32 actor, Scope scope, ScopedClocks& into) {
+  Actor& self = actors_[actor];
+  self.known.set(actor, self.epoch++);
+  if (actor != kHost) into.device.join(self.known);
+  if (scope == Scope::system) into.system.join(self.known);
+}
+
+void OrderChecker::atomic(u32 actor, Atomic atomic, const void* address, bool wrote) {
+  Actor& self = actors_[actor];
+  const bool system = atomic.scope == Scope::system;
+  const auto word = words_.find(address);
+
+  if (word != words_.end() && atomic.access == Access::store) {
+    word->second = {};
+  } else if (word != words_.end()) {
+    const bool at_once = acquires(atomic.order);
+    if (actor != kHost) (at_once ? self.known : self.observed.device).join(word->second.device);
+    if (system) (at_once ? self.known : self.observed.system).join(word->second.system);
+  }
+
+  const auto first = reinterpret_cast<uptr>(address);
+  for (auto span = first_span_after(first);
+       span != spans_.end() && span->first < first + atomic.bytes; ++span) {
+    require_order(span->second.write, "write", actor, "atomic access", first);
+  }
+
+  if (!wrote) return;
+  ScopedClocks& clocks = word != words_.end() ? word->second : words_[address];
+  if (releases(atomic.order)) release(actor, atomic.scope, clocks);
+  clocks.device.join(self.released.device);
+  if (system) clocks.system.join(self.released.system);
+}
+
+void OrderChecker::fence(u32 actor, Order order, Scope scope) {
+  Actor& self = actors_[actor];
+  if (acquires(order)) {
+    self.known.join(self.observed.device);
+    self.observed.device = {};
+    if (scope == Scope::system) self.known.join(self.observed.system);
+  }
+  if (releases(order)) release(actor, scope, self.released);
+}
+
+void OrderChecker::synchronize(u32 first_actor, u64 mask) {
+  const auto locked = lock();
+  VectorClock all;
+  for_each_lane(mask, [&](u32 i) { all.join(actors_[first_actor + i].known); });
+  for_each_lane(mask, [&](u32 i) { all.set(first_actor + i, actors_[first_actor + i].epoch++); });
+  for_each_lane(mask, [&](u32 i) { actors_[first_actor + i].known = all; });
+}
+
+void OrderChecker::plain_access(u32 actor, const void* address, usize bytes, bool writes) {
+  if (!bytes) return;
+  const auto first = reinterpret_cast<uptr>(address);
+  const uptr end = first + bytes;
+  const Event event{actor, actors_[actor].epoch, actors_[actor].id};
+  const auto after = split_at(end);
+  auto span = split_at(first);
+
+  if (writes) {
+    for (; span != spans_.end() && span->first < end; span = spans_.erase(span)) {
+      require_order(span->second.write, "write", actor, "write", span->first);
+      for (const Event& read : span->second.reads) {
+        require_order(read, "read", actor, "write", span->first);
+      }
+    }
+    spans_.emplace_hint(after, first, Span{end, event, {}});
+    return;
+  }
+
+  for (uptr at = first; at < end; at = span++->second.end) {
+    if (span == spans_.end() || span->first > at) {
+      const uptr gap_end = span == spans_.end() ? end : std::min(end, span->first);
+      span = spans_.emplace_hint(span, at, Span{gap_end, {}, {}});
+    }
+    require_order(span->second.write, "write", actor, "read", at);
+    std::vector<Event>& reads = span->second.reads;
+    const auto mine = std::find_if(reads.begin(), reads.end(),
+                                   [&](const Event& read) { return read.actor == actor; });
+    (mine != reads.end() ? *mine : reads.emplace_back()) = event;
+  }
+}
+
+void OrderChecker::require_order(const Event& earlier, const char* earlier_kind, u32 actor,
+                                 const char* kind, uptr address) {
+  const Actor& self = actors_[actor];
+  const bool own = earlier.actor == actor && earlier.epoch >= self.first_epoch;
+  if (own || self.known[earlier.actor] >= earlier.epoch || !race_.empty()) return;
+  const auto name = [](u32 who, const hw::ThreadId& id) {
+    return who == kHost ? "the host" : describe(id);
+  };
+  std::ostringstream text;
+  text << "data race at 0x" << std::hex << address << ": the " << kind << " by "
+       << name(actor, self.id) << " is not ordered after the " << earlier_kind << " by "
+       << name(earlier.actor, earlier.id);
+  race_ = text.str();
+}
+
+// The first span that ends after `address`.
+OrderChecker::Spans::iterator OrderChecker::first_span_after(uptr address) {
+  const auto next = spans_.upper_bound(address);
+  return next != spans_.begin() && std::prev(next)->second.end > address ? std::prev(next) : next;
+}
+
+// The first span that starts at or after `address`, once none straddles it.
+OrderChecker::Spans::iterator OrderChecker::split_at(uptr address) {
+  const auto span = first_span_after(address);
+  if (span == spans_.end() || span->first >= address) return span;
+  const auto tail = spans_.emplace_hint(std::next(span), address, span->second);
+  span->second.end = address;
+  return tail;
+}
+
+}  // namespace rocalloc::detail::emulator

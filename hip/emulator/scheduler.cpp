@@ -1,0 +1,270 @@
+#include "scheduler.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdarg>
+#include <cstdio>
+#include <exception>
+#include <thread>
+
+#include "bad_access.h"
+#include "pollers.h"
+#include "settings.h"
+
+namespace rocalloc::detail::emulator {
+namespace {
+
+hw::Index3 unflatten(u64 index, const hw::Index3& extent) {
+  return {u32(index % extent.x), u32(index / extent.x % extent.y),
+          u32(index / extent.x / extent.y)};
+}
+
+void add(Counters& total, const Counters& part) {
+  total.waves += part.waves;
+  total.read_modify_writes += part.read_modify_writes;
+  total.loads += part.loads;
+  total.stores += part.stores;
+  total.fences += part.fences;
+  total.wave_calls += part.wave_calls;
+  total.sleeps += part.sleeps;
+}
+
+// Built before a program's own static objects, which may launch kernels.
+struct Storage {
+  union {
+    Scheduler scheduler;
+  };
+  Storage() : scheduler() {}
+  ~Storage() {}  // NOLINT(modernize-use-equals-default)
+};
+[[gnu::init_priority(101)]] Storage storage;
+
+}  // namespace
+
+__thread bool in_kernel = false;
+Scheduler& scheduler = storage.scheduler;
+
+std::string Scheduler::run(const Launch& launch, const Settings& settings, u64 schedule) {
+  const BadAccessHandler handler;
+  const SteppedPollers stepped;
+  try {
+    begin(launch, settings, schedule);
+    while (!resident_.empty() && fault_.empty()) {
+      if (now() >= poll_at_) step_pollers();
+      hold_.end_if_due(watchdog_.steps());
+      const usize index = draw_wave();
+      Wave& wave = *slots_[resident_[index]];
+      give_turn(wave);
+      if (wave.finished()) retire(index);
+    }
+  } catch (const std::exception& error) {
+    fault_ = error.what();
+  }
+  finish();
+  return fault_;
+}
+
+void Scheduler::begin(const Launch& launch, const Settings& settings, u64 schedule) {
+  launch_ = launch;
+  settings_ = settings;
+  random_ = Random(schedule);
+  rules_ = {settings.mode != Mode::nvidia, settings.split_waves, wave_size(settings.mode), &random_,
+            settings.check_order ? &order_ : nullptr};
+  mean_budget_ = kAtomicCost * random_.log_uniform(0, 8);
+  longest_poll_delay_ = random_.log_uniform(4, 16);
+  poll_at_ = kNever;
+  totals_ = {};
+  fault_.clear();
+  host_.adopt_thread();
+  watchdog_.begin_launch();
+  round_began_ = now();
+  round_really_began_ = std::chrono::steady_clock::now();
+
+  const auto& [grid, block] = launch.shape;
+  blocks_ = u64{grid.x} * grid.y * grid.z;
+  next_block_ = next_thread_ = 0;
+  const u32 waves_per_block = (block.x * block.y * block.z + rules_.size - 1) / rules_.size;
+  const u64 most = resident_waves(settings);
+  const auto waves = u32(std::min(most, std::min(most, blocks_) * waves_per_block));
+  hold_.begin_launch(random_, waves * rules_.size);
+  if (rules_.order) {
+    const auto locked = order_.lock();
+    order_.reset(1 + waves * rules_.size);
+    checking_.store(true, std::memory_order_release);
+  }
+  while (slots_.size() < waves) slots_.push_back(std::make_unique<Wave>());
+  for (usize slot = 0; slot < waves && admit(slot); ++slot) resident_.push_back(slot);
+}
+
+// Puts the launch's next wave in the slot; false if none is left.
+bool Scheduler::admit(usize slot) {
+  if (next_block_ == blocks_) return false;
+  const hw::LaunchShape& shape = launch_.shape;
+  const u32 threads = shape.block.x * shape.block.y * shape.block.z;
+  const u32 lanes = std::min(rules_.size, threads - next_thread_);
+  Wave& wave = *slots_[slot];
+  wave.admit(rules_, lanes);
+
+  hw::ThreadId id{unflatten(next_block_, shape.grid), unflatten(next_thread_, shape.block)};
+  for (u32 i = 0; i < lanes; ++i) {
+    Lane& lane = wave.lane(i);
+    lane.position = {
+        id, shape, i, rules_.size, u32(slot % settings_.compute_units), settings_.mode};
+    lane.actor = u32(1 + slot * rules_.size + i);
+    lane.failed_at = nullptr;
+    if (!lane.parked) lane.fiber.start(run_lanes);
+    lane.parked = false;
+    if (rules_.order) {
+      const auto locked = order_.lock();
+      order_.begin_thread(lane.actor, id);
+    }
+    if (++id.thread.x == shape.block.x) id.thread = unflatten(next_thread_ + i + 1, shape.block);
+  }
+  next_thread_ = (next_thread_ + lanes) % threads;
+  if (next_thread_ == 0) ++next_block_;
+  return true;
+}
+
+void Scheduler::run_lanes() {
+  Scheduler& self = scheduler;
+  Lane& lane = *self.lane_;
+  lane.fiber.entered();
+  for (;;) {
+    bool threw = false;
+    try {
+      self.launch_.body(self.launch_.closure);
+    } catch (...) {
+      threw = true;
+    }
+    if (threw) self.fault("a kernel threw an exception");
+    lane.parked = true;
+    lane.wave->exit(lane);
+    self.watchdog_.work_was_finished();
+    self.yield(lane);
+  }
+}
+
+// A random wave among those awake. If none is, time passes.
+usize Scheduler::draw_wave() {
+  for (;;) {
+    u64 earliest = kNever;
+    usize index = random_.below(u32(resident_.size()));
+    for (usize tried = 0; tried < resident_.size(); ++tried) {
+      const u64 wake = slots_[resident_[index]]->wake();
+      if (wake <= now()) return index;
+      earliest = std::min(earliest, wake);
+      if (++index == resident_.size()) index = 0;
+    }
+    earliest == kNever ? hold_.end() : watchdog_.advance_to(earliest);
+  }
+}
+
+void Scheduler::give_turn(Wave& wave) {
+  const u64 began = watchdog_.steps();
+  const u64 sleeps = wave.counters.sleeps;
+  budget_ = 1 + int(random_.below(2 * mean_budget_));
+  wave.begin_turn(now());
+  if (Lane* first = wave.next(now())) {
+    lane_ = first;
+    in_kernel = true;
+    host_.switch_to(first->fiber);
+    in_kernel = false;
+  }
+  if (!fault_.empty() || wave.finished()) return;
+  wave.spinning = watchdog_.spins(wave, began);
+  if (wave.stuck()) {
+    fault_ = "the lanes of a mask do not all make the same wave call, " + wave.describe_lanes();
+  } else if (wave.spinning || wave.counters.sleeps != sleeps) {
+    note_waiting(wave);
+  }
+}
+
+void Scheduler::retire(usize index) {
+  add(totals_, slots_[resident_[index]]->counters);
+  if (!admit(resident_[index])) resident_.erase(resident_.begin() + std::ptrdiff_t(index));
+}
+
+void Scheduler::note_waiting(Wave& wave) {
+  wave.waited = true;
+  const bool all_wait = std::all_of(resident_.begin(), resident_.end(), [&](usize slot) {
+    return slots_[slot]->waited || slots_[slot]->wake() > now() + kLongSleep;
+  });
+  if (all_wait) end_round();
+}
+
+void Scheduler::end_round() {
+  for (const usize slot : resident_) slots_[slot]->waited = false;
+  if (hold_.active()) return hold_.end_round();
+  if (poll_at_ != kNever || SteppedPollers::any_running()) step_pollers();
+  if (SteppedPollers::any_running()) {
+    follow_real_time();
+  } else {
+    watchdog_.end_round();
+  }
+  round_began_ = now();
+  round_really_began_ = std::chrono::steady_clock::now();
+
+  const bool dead = watchdog_.deadlocked(settings_.patience);
+  if (dead || watchdog_.livelocked(settings_.patience)) {
+    fault_ = std::string(dead ? "deadlock: " : "livelock: memory changes, but ") + "all " +
+             std::to_string(resident_.size()) + " resident waves wait and no thread returns; " +
+             slots_[resident_.front()]->describe_lanes();
+  }
+}
+
+// A handler is at work in its own thread, and the waves that wait for it measure its real time.
+void Scheduler::follow_real_time() {
+  using std::chrono::nanoseconds;
+  constexpr u64 kLeast = 200'000;
+  constexpr u64 kMost = 10'000'000;
+  std::this_thread::sleep_for(nanoseconds(std::clamp(now() - round_began_, kLeast, kMost)));
+  const nanoseconds elapsed = std::chrono::steady_clock::now() - round_really_began_;
+  watchdog_.advance_to(round_began_ + u64(elapsed.count()));
+  watchdog_.work_was_finished();
+}
+
+void Scheduler::host_memory_written() {
+  if (poll_at_ == kNever) poll_at_ = now() + random_.below(longest_poll_delay_);
+}
+
+void Scheduler::step_pollers() {
+  poll_at_ = kNever;
+  const SteppedPollers::Outcome outcome = SteppedPollers::step();
+  if (outcome.found_work) watchdog_.work_was_finished();
+  if (outcome.found_work || outcome.unfinished) host_memory_written();
+}
+
+void Scheduler::sleep(u32 nanoseconds) {
+  Lane& lane = *lane_;
+  ++lane.wave->counters.sleeps;
+  watchdog_.step();
+  --budget_;
+  lane.wave->sleep(lane, now() + nanoseconds + 1);
+  yield(lane);
+}
+
+void Scheduler::fault(const char* format, ...) {
+  std::array<char, 512> text;
+  std::va_list arguments;
+  va_start(arguments, format);
+  std::vsnprintf(text.data(), text.size(), format, arguments);
+  va_end(arguments);
+  fault_ = std::string(text.data()) + ", in " + describe(lane_->position.id);
+  lane_->fiber.switch_to(host_);
+  __builtin_unreachable();
+}
+
+void Scheduler::finish() {
+  resident_.clear();
+  // Calls that did not wait for a reply are still answered.
+  while (poll_at_ != kNever) {
+    if (!SteppedPollers::step().found_work) poll_at_ = kNever;
+  }
+  if (!rules_.order) return;
+  const auto locked = order_.lock();
+  checking_.store(false, std::memory_order_release);
+  if (fault_.empty()) fault_ = order_.race();
+  order_.reset(1);  // the host may still be on its way in
+}
+
+}  // namespace rocalloc::detail::emulator
