@@ -21,13 +21,7 @@ using rocalloc::detail::abi::guarded;
 class CtrlC {
  public:
   static void watch(Server* server) {
-    static std::once_flag installed;
-    std::call_once(installed, [] {
-      sigaction(SIGINT, nullptr, &pythons_);
-      struct sigaction ours = pythons_;
-      ours.sa_handler = on_signal;
-      if (is_plain_function(pythons_)) sigaction(SIGINT, &ours, nullptr);
-    });
+    install();
     // Servers beyond the table still react inside their own wait().
     for (std::atomic<Server*>& slot : servers_) {
       Server* vacant = nullptr;
@@ -43,6 +37,18 @@ class CtrlC {
   }
 
  private:
+  // Again for each server, since signal.signal() puts Python's handler back in front.
+  static void install() {
+    static std::mutex mutex;
+    const std::lock_guard lock(mutex);
+    struct sigaction action{};
+    sigaction(SIGINT, nullptr, &action);
+    if (!pythons_ && is_plain_function(action)) pythons_ = action.sa_handler;
+    if (!pythons_ || action.sa_handler != pythons_) return;
+    action.sa_handler = on_signal;
+    sigaction(SIGINT, &action, nullptr);
+  }
+
   static bool is_plain_function(const struct sigaction& action) {
     return !(action.sa_flags & SA_SIGINFO) && action.sa_handler != SIG_DFL &&
            action.sa_handler != SIG_IGN;
@@ -54,10 +60,10 @@ class CtrlC {
       if (Server* server = slot) server->interrupt();
     }
     --handling_;
-    pythons_.sa_handler(number);
+    pythons_(number);
   }
 
-  static inline struct sigaction pythons_{};
+  static inline void (*pythons_)(int) = nullptr;
   static inline std::array<std::atomic<Server*>, 64> servers_{};
   static inline std::atomic<int> handling_{0};
 };
