@@ -19,8 +19,8 @@
 
 namespace rocalloc::detail::emulator {
 
-// Whether this thread is running a lane. Read at every atomic, hence the model.
-[[gnu::tls_model("initial-exec")]] extern __thread bool in_kernel;
+// Whether this thread is running a lane.
+[[gnu::visibility("hidden")]] extern __thread bool in_kernel;
 
 class Scheduler {
  public:

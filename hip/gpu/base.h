@@ -40,8 +40,13 @@ using uptr = usize;
 struct Site {
   const char* file;
   int line;
+
+  // In a default argument, GCC gives the caller's line only to a function's own default arguments.
+  static constexpr Site here(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+    return {file, line};
+  }
 };
-#define ROCALLOC_CALLER (::rocalloc::detail::Site{__builtin_FILE(), __builtin_LINE()})
+#define ROCALLOC_CALLER ::rocalloc::detail::Site::here()
 #else
 struct Site {};
 #define ROCALLOC_CALLER (::rocalloc::detail::Site{})
@@ -107,10 +112,27 @@ struct LaunchShape {
 #if defined(ROCALLOC_NVIDIA) && defined(ROCALLOC_DEVICE_PASS)
 ROCALLOC_HOST_DEVICE u32 popcount(u32 x) { return __popc(x); }
 ROCALLOC_HOST_DEVICE u32 popcount(u64 x) { return __popcll(x); }
-ROCALLOC_HOST_DEVICE u32 lowest_bit(u32 x) { return __clz(__brev(x)); }
-ROCALLOC_HOST_DEVICE u32 lowest_bit(u64 x) { return __clzll(__brevll(x)); }
-ROCALLOC_HOST_DEVICE u32 highest_bit(u32 x) { return 31 - __clz(x); }
-ROCALLOC_HOST_DEVICE u32 highest_bit(u64 x) { return 63 - __clzll(x); }
+// __clz and __ffs spend instructions on a zero, which these are never given.
+ROCALLOC_HOST_DEVICE u32 lowest_bit(u32 x) {
+  u32 bit;
+  asm("bfind.shiftamt.u32 %0, %1;" : "=r"(bit) : "r"(__brev(x)));
+  return bit;
+}
+ROCALLOC_HOST_DEVICE u32 lowest_bit(u64 x) {
+  u32 bit;
+  asm("bfind.shiftamt.u64 %0, %1;" : "=r"(bit) : "l"(__brevll(x)));
+  return bit;
+}
+ROCALLOC_HOST_DEVICE u32 highest_bit(u32 x) {
+  u32 bit;
+  asm("bfind.u32 %0, %1;" : "=r"(bit) : "r"(x));
+  return bit;
+}
+ROCALLOC_HOST_DEVICE u32 highest_bit(u64 x) {
+  u32 bit;
+  asm("bfind.u64 %0, %1;" : "=r"(bit) : "l"(x));
+  return bit;
+}
 #else
 ROCALLOC_HOST_DEVICE u32 popcount(u32 x) { return __builtin_popcount(x); }
 ROCALLOC_HOST_DEVICE u32 popcount(u64 x) { return __builtin_popcountll(x); }

@@ -30,6 +30,10 @@ inline bool add_case(const char* name, void (*run)()) noexcept {
   return cases().emplace(name, run).second;
 }
 
+// For a program whose cases are compiled for some back ends only.
+inline const char* why_program_is_skipped = nullptr;
+inline bool skip_program(const char* why) noexcept { return (why_program_is_skipped = why); }
+
 [[noreturn]] inline void fail(const char* file, int line, const std::string& why) {
   throw Failed{std::string(file) + ":" + std::to_string(line) + ": " + why};
 }
@@ -112,6 +116,10 @@ class Buffer {
 };
 
 inline int run(std::vector<std::string> names) {
+  if (why_program_is_skipped) {
+    std::printf("SKIP: %s\n", why_program_is_skipped);
+    return 77;
+  }
   const bool list = names == std::vector<std::string>{"--list"};
   if (list) names.clear();
   if (names.empty()) {
