@@ -1,0 +1,58 @@
+// On NVIDIA, new and delete become calls of malloc and free that only the device linker can
+// redirect.
+#pragma once
+
+#ifndef __CUDACC_RDC__
+#error "rocalloc_override.h needs -rdc=true: without it, new and delete stay on CUDA's heap"
+#endif
+
+#include "bound_heap.h"
+
+ROCALLOC_DEVICE void rocalloc::detail::stop_kernel([[maybe_unused]] const char* message) {
+#ifdef __CUDACC_RTC__
+  __assertfail(message, __FILE__, __LINE__, __func__, sizeof(char));
+#elif defined(__CUDA_ARCH__)
+  __assert_fail(message, __FILE__, __LINE__, __func__);
+#endif
+}
+
+// In the host's pass, these definitions would leave stubs that replace the C library's malloc.
+#ifdef __CUDA_ARCH__
+
+// Inline, so that every file may define them (nvcc ignores `weak` here); used, because the calls
+// that new and delete make appear only after unused functions have been dropped; one copy,
+// because existing code calls them from many places.
+#define ROCALLOC_REPLACEMENT extern "C" inline __device__ __noinline__ __attribute__((used))
+
+// A definition must repeat the exception specification that the compiler's headers declared.
+ROCALLOC_REPLACEMENT void* malloc(size_t bytes) noexcept(noexcept(malloc(bytes))) {
+  return rocalloc::detail::bound_heap().malloc(rocalloc::detail::at_least_one(bytes));
+}
+
+ROCALLOC_REPLACEMENT void free(void* block) noexcept(noexcept(free(block))) {
+  rocalloc::detail::bound_heap().free(block);
+}
+
+// What `new` calls for an over-aligned type. Its `delete` calls free.
+ROCALLOC_REPLACEMENT void* __cuda_syscall_aligned_malloc(size_t bytes, size_t alignment) {
+  return rocalloc::detail::bound_heap().aligned_alloc(alignment,
+                                                      rocalloc::detail::at_least_one(bytes));
+}
+
+#undef ROCALLOC_REPLACEMENT
+#endif
+
+#ifndef __CUDACC_RTC__
+namespace rocalloc::detail {
+
+// Waits for the device; null, or what failed since the last launch.
+inline const char* device_failure() {
+  cudaError_t status = cudaGetLastError();
+  if (status == cudaSuccess) status = cudaDeviceSynchronize();
+  return status == cudaSuccess ? nullptr : cudaGetErrorString(status);
+}
+
+}  // namespace rocalloc::detail
+
+#include "binding.h"
+#endif

@@ -1,0 +1,130 @@
+"""<rocalloc_override.h>: what compilers and linkers make of it, and what it does on a GPU."""
+
+import ctypes
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import rocalloc
+from rocalloc.adapters.library import bind_override
+from rocalloc.build import Builder
+from rocalloc.toolchain import find_compiler
+
+HEADER = rocalloc.include_dir() / "rocalloc_override.h"
+KERNELS = Path(__file__).parent / "override" / "kernels.hip"
+MAIN = KERNELS.with_name("main.hip")
+INCLUDE = ["-include", HEADER.name]
+RELOCATABLE = {"cuda": ["-rdc=true"], "hip": []}
+BUILDS = {
+    "plain": RELOCATABLE,
+    "link-time": {"cuda": ["-rdc=true", "-dlto"], "hip": ["-fgpu-rdc"]},
+    "debug": {"cuda": ["-rdc=true", "-G"], "hip": ["-O1", "-g"]},
+}
+
+
+def compile_kernels(backend, *arguments):
+    compiler = find_compiler(backend)
+    flags = [*compiler.compile_flags(KERNELS), f"-I{rocalloc.include_dir()}"]
+    compiler.run([*flags, *arguments, KERNELS], "compile the kernels")
+
+
+def symbols(path):
+    """Each function and variable in an ELF file, and whether it is defined there."""
+    table = subprocess.check_output(["readelf", "--symbols", "--wide", path], text=True)
+    rows = (line.split() for line in table.splitlines() if re.match(r"\s*\d+:", line))
+    return {row[-1]: "UND" not in row for row in rows}
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "cause"),
+    [
+        ("cpu", [], "needs a GPU compiler"),
+        pytest.param("cuda", [], "needs -rdc=true", marks=pytest.mark.needs("nvcc")),
+    ],
+)
+def test_a_build_that_cannot_redirect_everything_fails(name, flags, cause):
+    with pytest.raises(rocalloc.BuildError, match=cause):
+        compile_kernels(name, "-E", *INCLUDE, *flags)
+
+
+@pytest.mark.needs("nvcc", "readelf")
+def test_nvidia_linker_redirects_every_form_in_every_file(tmp_path):
+    unaware, header, image = (tmp_path / name for name in ("unaware.o", "header.o", "all.cubin"))
+    flags = ["-arch=sm_90", "-rdc=true"]
+    compile_kernels("cuda", *flags, "-c", "-o", unaware)
+    nvcc = find_compiler("cuda")
+    nvcc.run([*flags, "-std=c++17", "-x", "cu", "-c", HEADER, "-o", header], "compile the header")
+
+    def undefined(*objects):
+        nvcc.run([*flags, "-dlink", "-cubin", *objects, "-o", image], "link")
+        return {name for name, defined in symbols(image).items() if not defined}
+
+    vendors = {name for name in undefined(unaware) if re.search("malloc|free", name)}
+    assert {"malloc", "free"} < vendors
+    assert not vendors & undefined(unaware, header)
+    on_host = {name for name, defined in symbols(header).items() if defined}
+    assert "rocalloc_bind_override" in on_host
+    assert not on_host & {"malloc", "free"}
+
+
+@pytest.mark.needs("hipcc")
+def test_amd_compiler_leaves_out_the_device_librarys_heap(tmp_path):
+    def intermediate_code(*flags):
+        path = tmp_path / "kernels.ll"
+        device_only = ["--offload-arch=gfx90a", "--cuda-device-only", "-S", "-emit-llvm", "-O0"]
+        compile_kernels("hip", *device_only, *flags, "-o", path)
+        return path.read_text()
+
+    def allocator(code):
+        return re.search(r"^define [^\n]*@__ockl_dm_alloc\(.*?^}", code, re.M | re.S)[0]
+
+    before, after = intermediate_code(), intermediate_code(*INCLUDE)
+    assert "rocalloc_bound_heap" not in allocator(before)
+    assert "rocalloc_bound_heap" in allocator(after)
+    assert re.search(r"^define weak [^\n]*@__ockl_dm_dealloc\(", after, re.M)
+
+
+def run_case(backend, build, case):
+    flags = [*INCLUDE, *BUILDS[build][backend]]
+    program = Builder(backend).program("override", [MAIN, KERNELS], flags=flags, depends=[HEADER])
+    result = subprocess.run([program, case], capture_output=True, text=True, timeout=60)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout + result.stderr
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("build", BUILDS)
+def test_every_form_uses_the_bound_heap(backend, build):
+    run_case(backend, build, "every_form_uses_the_bound_heap")
+
+
+@pytest.mark.gpu
+def test_binding_again_changes_the_heap(backend):
+    run_case(backend, "plain", "binding_again_changes_the_heap")
+
+
+@pytest.mark.gpu("cuda")  # On AMD the trap ends the process.
+def test_an_unbound_call_stops_the_kernel_with_a_message(backend):
+    assert "no heap is bound" in run_case(backend, "plain", "an_unbound_call_stops_the_kernel")
+
+
+@pytest.mark.gpu
+def test_python_binds_a_shared_library(backend):
+    torch = pytest.importorskip("torch")
+    flags = [*INCLUDE, *RELOCATABLE[backend]]
+    path = Builder(backend).module("override", [KERNELS], flags=flags, depends=[HEADER])
+    blocks = torch.zeros(6 * 64, dtype=torch.int64, device="cuda")
+    with rocalloc.HostHeap("64 MiB", backend=backend) as heap:
+        bind_override(path, heap)
+        ctypes.CDLL(path).launch_allocate(ctypes.c_void_p(blocks.data_ptr()), 64)
+        assert heap.blocks()["address"].tolist() == sorted(blocks.tolist())
+
+
+def test_binding_a_library_without_the_override_names_the_cause():
+    with rocalloc.HostHeap("4 MiB", backend="cpu") as heap:
+        with pytest.raises(rocalloc.InputError, match=r"not built with <rocalloc_override\.h>"):
+            bind_override("libm.so.6", heap)
+        with pytest.raises(rocalloc.InputError, match=r"absent\.so"):
+            bind_override("./absent.so", heap)
