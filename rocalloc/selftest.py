@@ -1,4 +1,4 @@
-"""Tries each layer on the device that is present, each in a process of its own, under a deadline."""
+"""Tries each layer on the device at hand, in a process of its own and under a deadline."""
 
 import os
 import subprocess

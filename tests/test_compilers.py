@@ -16,7 +16,7 @@ FLAGS = {
         "optimised": ["-O3", "-Xptxas=-O3", "--extra-device-vectorization"],
         "device-debug": ["-G"],
         "relocatable": ["-rdc=true"],
-        "link-time": ["-rdc=true", "-dlto"],
+        "link-time": ["-rdc=true", "-gencode=arch=compute_{number},code=lto_{number}"],
     },
     "hip": {
         "unoptimised": ["-O0"],
@@ -28,9 +28,16 @@ FLAGS = {
 }
 
 
+def build(builder, style):
+    number = builder.archs[0].removeprefix("sm_")
+    flags = [flag.format(number=number) for flag in FLAGS[builder.backend][style]]
+    link_flags = ["-dlto"] if (builder.backend, style) == ("cuda", "link-time") else []
+    return builder.program(SOURCE.stem, [SOURCE], flags=flags, link_flags=link_flags)
+
+
 @pytest.mark.gpu
-@pytest.mark.parametrize("build", FLAGS["cuda"])
-def test_divergent_callers_pass(backend, build):
-    program = Builder(backend).program(SOURCE.stem, [SOURCE], flags=FLAGS[backend][build])
+@pytest.mark.parametrize("style", FLAGS["cuda"])
+def test_divergent_callers_pass(backend, style):
+    program = build(Builder(backend), style)
     result = subprocess.run([program], capture_output=True, text=True, timeout=120)
     assert result.returncode == 0, result.stdout + result.stderr

@@ -75,9 +75,7 @@ def stress(
     if not as_json:
         for mode, tally in result.tallies.items():
             name = f"{backend}, {mode}" if mode else backend
-            print(
-                f"{name}: {tally.schedules:,} schedules, {tally.calls:,} calls, {tally.nulls:,} nulls"
-            )
+            print(f"{name}:", ", ".join(f"{n:,} {what}" for what, n in asdict(tally).items()))
     if fault := result.fault:
         failure = {"failed_seed": fault.seed, "replay": fault.replay}
         fail(Error(str(fault)), as_json, {**document, **failure})

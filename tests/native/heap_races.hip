@@ -1,0 +1,205 @@
+// The orders of events that the heap's protocol must survive. On the emulator each case runs under
+// many seeded schedules, with happens-before checked; on a GPU, with many more waves.
+#include <stress/program.h>
+
+#include "heap_driver.h"
+#ifdef ROCALLOC_CPU
+#include <emulator/control.h>
+#endif
+
+using namespace driver;
+using namespace rocalloc::detail;
+
+namespace {
+
+template <class Case>
+void under_many_schedules(Case run_case) {
+  for (u64 seed = 0; seed < scaled(24, 12); ++seed) {
+#ifdef ROCALLOC_CPU
+    emulator::Settings settings = emulator::settings();
+    settings.seed = settings.seed * 1000 + seed;
+    settings.check_order = true;
+    const emulator::ScopedSettings scope(settings);
+#endif
+    try {
+      run_case(Random(seed));
+    } catch (const std::exception& error) {
+      throw std::runtime_error("round " + std::to_string(seed) + ": " + error.what());
+    }
+  }
+}
+
+// Threads with one block each, which they free and allocate by turns.
+Program churn(Random& random, u32 most_lanes, std::initializer_list<u64> sizes) {
+  Program program;
+  program.seed = random.next();
+  program.waves = (3 + random.below(3)) * static_cast<u32>(scaled(1, 64));
+  program.lanes = 1 + random.below(most_lanes);
+  program.steps = static_cast<u32>(scaled(7, 41));
+  program.size_count = static_cast<u32>(sizes.size());
+  std::copy(sizes.begin(), sizes.end(), program.sizes);
+  return program;
+}
+
+// A fixed heap with just so many free pages.
+class SmallHeap {
+ public:
+  explicit SmallHeap(u64 pages)
+      : owner(fixed_heap(kSmallestHeap + pages * (kPage + kPage / 64))),
+        pinned_(leave_pages(owner, pages)),
+        pages_(pages) {}
+
+  void audit(const Blocks& blocks) const { stress::audit(owner, joined(pinned_, blocks)); }
+
+  // No room was lost: blocks of `size` fill all that `blocks`, of the same size, leave.
+  void expect_room_for_the_rest(const Blocks& blocks, u64 size) const {
+    const Blocks live = without_nulls(blocks);
+    audit(joined(live, allocate(owner, pages_ * kPage / size - live.size(), size, 3)));
+    require(try_allocate(owner, 1, size).empty(), "a full heap gave a block");
+  }
+
+  void expect_every_page_back(Blocks& blocks) const {
+    audit(blocks);
+    free_all(owner, blocks, 2);
+    audit(allocate(owner, 1, pages_ * kPage));
+  }
+
+  const HostHeap owner;
+
+ private:
+  Blocks pinned_;
+  u64 pages_;
+};
+
+u64 threads(const Program& program) { return u64{program.waves} * program.lanes; }
+
+}  // namespace
+
+TEST_CASE(slabs_change_class_while_other_waves_allocate_from_them) {
+  under_many_schedules([](Random random) {
+    const SmallHeap heap(scaled(2 + random.below(3), 100));
+    const Program program = churn(random, 3, {16 * KiB, 20 * KiB, 32 * KiB, kPage});
+    Blocks blocks(threads(program));
+    run(heap.owner, blocks, program);
+    heap.expect_every_page_back(blocks);
+  });
+}
+
+TEST_CASE(a_wave_frees_scattered_chunks_while_others_wait_for_the_slab) {
+  under_many_schedules([](Random random) {
+    const u64 pages = scaled(1, 64);
+    const SmallHeap heap(pages);
+    Blocks blocks = allocate(heap.owner, pages * 16, 4 * KiB);
+    for (u32 i = 1; i < blocks.size(); ++i) std::swap(blocks[i], blocks[random.below(i)]);
+    blocks.resize(pages * 48);
+    const auto call = [&](u64 i) {
+      return Call{blocks[i].pointer ? Op::free : Op::malloc, 8 * KiB};
+    };
+    run(heap.owner, blocks, call, 8);
+    heap.expect_room_for_the_rest(blocks, 8 * KiB);
+  });
+}
+
+TEST_CASE(requests_for_exactly_the_capacity_give_no_null) {
+  under_many_schedules([](Random random) {
+    const SmallHeap heap(scaled(1 + random.below(5), 500));
+    heap.expect_room_for_the_rest({}, kPage >> random.below(5));
+  });
+}
+
+TEST_CASE(free_then_malloc_in_a_full_heap_never_gives_null) {
+  under_many_schedules([](Random random) {
+    const u64 size = kPage >> random.below(4);
+    Program program = churn(random, static_cast<u32>(scaled(3, 32)), {size});
+    const u64 pages = (threads(program) * size + kPage - 1) / kPage;
+    const SmallHeap heap(pages);
+    const Blocks filler = allocate(heap.owner, pages * kPage / size - threads(program), size);
+    Blocks blocks = allocate(heap.owner, threads(program), size, 2);
+    require_equal(run(heap.owner, blocks, program).nulls, 0, "nulls");
+    heap.expect_room_for_the_rest(joined(filler, blocks), size);
+  });
+}
+
+TEST_CASE(no_room_is_lost_when_too_many_threads_compete) {
+  under_many_schedules([](Random random) {
+    const u64 size = 32 * KiB >> random.below(2);
+    const SmallHeap heap(scaled(1 + random.below(2), 40));
+    const Program program = churn(random, 4, {size});
+    Blocks blocks(threads(program));
+    run(heap.owner, blocks, program);
+    heap.expect_room_for_the_rest(blocks, size);
+  });
+}
+
+TEST_CASE(a_free_during_a_failing_search_is_not_forgotten) {
+  under_many_schedules([](Random random) {
+    const u64 size = kPage >> random.below(3);
+    const SmallHeap heap(3);
+    Blocks blocks = allocate(heap.owner, 3 * kPage / size, size, 1);
+    const u64 freed = random.below(static_cast<u32>(blocks.size()));
+    const u64 held = blocks.size();
+    blocks.resize(held + scaled(1 + random.below(3), 1000));
+    const auto call = [&](u64 i) {
+      return Call{i == freed ? Op::free : i < held ? Op::inspect : Op::malloc, size};
+    };
+    run(heap.owner, blocks, call, 1);
+    heap.expect_room_for_the_rest(blocks, size);
+  });
+}
+
+TEST_CASE(claims_of_several_words_that_roll_back_give_no_null) {
+  under_many_schedules([](Random random) {
+    const u64 pages = 33 + random.below(40);
+    Program program = churn(random, 1, {pages * kPage});
+    program.waves = static_cast<u32>(scaled(3, 32));
+    program.steps = static_cast<u32>(scaled(3, 41));
+    // However the other blocks lie, they leave a hole of this length.
+    const SmallHeap heap((2 * threads(program) - 1) * pages);
+    Blocks blocks(threads(program));
+    require_equal(run(heap.owner, blocks, program).nulls, 0, "nulls");
+    heap.expect_every_page_back(blocks);
+  });
+}
+
+TEST_CASE(searches_that_overlap_growth_end_with_a_block) {
+  under_many_schedules([](Random random) {
+    const HostHeap owner = growing_heap(scaled(256 * MiB, 8 * GiB));
+    Program program = churn(random, 2, {100 * KiB, 9 * kPage, 21 * kPage, 35 * kPage});
+    program.steps = 3;
+    Blocks blocks(threads(program));
+    require_equal(run(owner, blocks, program).nulls, 0, "nulls");
+    audit(owner, blocks);
+  });
+}
+
+#ifdef ROCALLOC_CPU
+namespace {
+
+__global__ void count_atomics(Heap heap, u64* atomics) {
+  heap.malloc(16);  // builds the slab
+  rocalloc::gpu::sync_lanes(rocalloc::gpu::lane_mask());
+  const u64 before = emulator::wave_counters().read_modify_writes;
+  rocalloc::gpu::sync_lanes(rocalloc::gpu::lane_mask());
+  heap.malloc(16);
+  rocalloc::gpu::sync_lanes(rocalloc::gpu::lane_mask());
+  *atomics = emulator::wave_counters().read_modify_writes - before;
+}
+
+}  // namespace
+#endif
+
+TEST_CASE(a_converged_wave_on_a_fresh_slab_needs_few_atomics) {
+#ifdef ROCALLOC_CPU
+  emulator::Settings settings = emulator::settings();
+  settings.split_waves = false;
+  const emulator::ScopedSettings scope(settings);
+  const HostHeap owner = fixed_heap(kSmallestHeap);
+  const u32 lanes = runtime::device_info(0).wave_size;
+  check::Buffer<u64> atomics(1);
+  hipLaunchKernelGGL(count_atomics, dim3(1), dim3(lanes), 0, nullptr, owner.heap(), atomics.data());
+  CHECK_EQ(owner.stats().live_blocks, 2 * lanes);
+  CHECK(atomics.to_host()[0] >= 1 && atomics.to_host()[0] <= (lanes == 64 ? 4 : 3));
+#else
+  SKIP("only the emulator counts atomics");
+#endif
+}
