@@ -1,0 +1,68 @@
+# Settles ROCALLOC_BACKEND, enables its language, finds what it links, and defines the two commands
+# that projects use.
+
+macro(_rocalloc_choose_backend)
+  get_property(_rocalloc_enabled GLOBAL PROPERTY ENABLED_LANGUAGES)
+  if(NOT "HIP" IN_LIST _rocalloc_enabled AND NOT "CUDA" IN_LIST _rocalloc_enabled)
+    include(CheckLanguage)
+    check_language(CUDA)
+    if(NOT CMAKE_CUDA_COMPILER)
+      check_language(HIP)
+    endif()
+  endif()
+  if("HIP" IN_LIST _rocalloc_enabled AND NOT CMAKE_HIP_PLATFORM STREQUAL "nvidia")
+    set(_rocalloc_choice hip)
+  elseif(CMAKE_CUDA_COMPILER OR CMAKE_HIP_PLATFORM STREQUAL "nvidia")
+    set(_rocalloc_choice cuda)
+  elseif(CMAKE_HIP_COMPILER)
+    set(_rocalloc_choice hip)
+  else()
+    message(FATAL_ERROR "rocalloc found neither a HIP nor a CUDA compiler. "
+                        "Install one, or choose the emulator with -DROCALLOC_BACKEND=cpu")
+  endif()
+  set(ROCALLOC_BACKEND ${_rocalloc_choice} CACHE STRING "hip, cuda or cpu" FORCE)
+endmacro()
+
+if(NOT ROCALLOC_BACKEND)
+  _rocalloc_choose_backend()
+endif()
+if(ROCALLOC_BACKEND STREQUAL "cpu")
+  set(ROCALLOC_LANGUAGE CXX CACHE INTERNAL "")
+elseif(ROCALLOC_BACKEND MATCHES "^(hip|cuda)$")
+  string(TOUPPER ${ROCALLOC_BACKEND} _rocalloc_language)
+  set(ROCALLOC_LANGUAGE ${_rocalloc_language} CACHE INTERNAL "")
+else()
+  message(FATAL_ERROR "ROCALLOC_BACKEND is '${ROCALLOC_BACKEND}': choose hip, cuda or cpu")
+endif()
+message(STATUS "rocalloc: the ${ROCALLOC_BACKEND} back end")
+
+# Before CUDA 13, nvcc's default is older than Volta.
+if(ROCALLOC_BACKEND STREQUAL "cuda" AND NOT DEFINED CMAKE_CUDA_ARCHITECTURES
+   AND NOT DEFINED ENV{CUDAARCHS})
+  set(CMAKE_CUDA_ARCHITECTURES 75 CACHE STRING "CUDA architectures")
+endif()
+enable_language(CXX)
+enable_language(${ROCALLOC_LANGUAGE})
+
+find_package(Threads REQUIRED)
+if(ROCALLOC_BACKEND STREQUAL "hip")
+  find_package(hsa-runtime64 REQUIRED CONFIG HINTS "${CMAKE_HIP_COMPILER_ROCM_ROOT}")
+endif()
+
+# Compiles these files in the back end's language, whatever their suffix. A macro, because a
+# language must be enabled in the folder that uses it.
+macro(rocalloc_kernel_sources)
+  enable_language(${ROCALLOC_LANGUAGE})
+  set_source_files_properties(${ARGN} PROPERTIES LANGUAGE ${ROCALLOC_LANGUAGE})
+endmacro()
+
+# Puts <rocalloc_override.h> before every device source of the target.
+function(rocalloc_override target)
+  if(ROCALLOC_BACKEND STREQUAL "cpu")
+    message(FATAL_ERROR "rocalloc_override(${target}) needs the hip or cuda back end")
+  endif()
+  target_link_libraries(${target} PRIVATE rocalloc::device)
+  target_compile_options(${target} PRIVATE
+                         "$<$<COMPILE_LANGUAGE:CUDA,HIP>:SHELL:-include rocalloc_override.h>")
+  set_target_properties(${target} PROPERTIES CUDA_SEPARABLE_COMPILATION ON)
+endfunction()

@@ -1,0 +1,116 @@
+"""Projects outside the tree, by each of CMake's routes."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import rocalloc
+from rocalloc import backends
+
+pytestmark = pytest.mark.needs("cmake")
+
+REPOSITORY = Path(__file__).parent.parent
+VENDORED = Path(__file__).parent / "cmake"
+
+
+def cmake(*arguments, succeeds=True):
+    result = subprocess.run(["cmake", *map(str, arguments)], capture_output=True, text=True)
+    output = result.stdout + result.stderr
+    assert (result.returncode == 0) == succeeds, output
+    return " ".join(output.split())
+
+
+def configure(source, build, succeeds=True, **variables):
+    # With no build type nothing is optimised, which halves the compiler's time.
+    variables = {"CMAKE_BUILD_TYPE": "None", "CMAKE_EXPORT_COMPILE_COMMANDS": "ON", **variables}
+    definitions = (f"-D{name}={value}" for name, value in variables.items())
+    return cmake("-S", source, "-B", build, *definitions, succeeds=succeeds)
+
+
+def build(folder):
+    cmake("--build", folder, "--parallel", min(os.cpu_count(), 8))
+
+
+def architecture(backend):
+    if backend == "cpu":
+        return {}
+    arch = backends.gpus(backend)[0].arch.removeprefix("sm_")
+    return {f"CMAKE_{backend.upper()}_ARCHITECTURES": arch}
+
+
+def run(*command):
+    # Nothing is on PATH: a built program needs neither a compiler nor Python.
+    return subprocess.check_output(command, env={**os.environ, "PATH": ""}, text=True)
+
+
+def compile_one_file(folder, name):
+    """Runs the command that CMake made for it, and spares the cost of the library."""
+    entries = json.loads((folder / "compile_commands.json").read_text())
+    (entry,) = (each for each in entries if Path(each["file"]).name == name)
+    subprocess.run(entry["command"], shell=True, cwd=entry["directory"], check=True)
+    return entry["command"], {Path(each["file"]).name for each in entries}
+
+
+@pytest.fixture
+def project(tmp_path):
+    """The example project, away from the repository."""
+    (tmp_path / "project").mkdir()
+    for name in ("CMakeLists.txt", "lists.hip"):
+        shutil.copy(REPOSITORY / "examples" / name, tmp_path / "project")
+    return tmp_path / "project"
+
+
+@pytest.mark.one_mode
+def test_an_install_can_be_moved_found_and_run(backend, project, tmp_path):
+    configure(REPOSITORY, tmp_path / "library", ROCALLOC_BACKEND=backend, **architecture(backend))
+    build(tmp_path / "library")
+    cmake("--install", tmp_path / "library", "--prefix", tmp_path / "first")
+    shutil.rmtree(tmp_path / "library")
+    prefix = (tmp_path / "first").rename(tmp_path / "moved prefix")
+
+    configure(project, tmp_path / "build", CMAKE_PREFIX_PATH=prefix, **architecture(backend))
+    assert str(REPOSITORY) not in (tmp_path / "build" / "compile_commands.json").read_text()
+    build(tmp_path / "build")
+    assert run(tmp_path / "build" / "lists").startswith("256 lists in ")
+
+    other = "hip" if backend == "cuda" else "cuda"
+    refusal = configure(project, tmp_path / "build", succeeds=False, ROCALLOC_BACKEND=other)
+    assert f"built for the {backend} back end, not {other}" in refusal
+
+
+@pytest.mark.gpu
+def test_a_vendored_copy_runs_with_and_without_the_override(backend, tmp_path):
+    variables = {"ROCALLOC_BACKEND": backend, **architecture(backend)}
+    configure(VENDORED, tmp_path, ROCALLOC_CHECKOUT=REPOSITORY, **variables)
+    build(tmp_path)
+    assert run(tmp_path / "lists").startswith("256 lists in ")
+    run(tmp_path / "unchanged", "every_form_uses_the_bound_heap")
+
+
+@pytest.mark.needs("nvcc")
+def test_a_vendored_copy_finds_cuda_and_sets_the_override_up(tmp_path):
+    assert "the cuda back end" in configure(VENDORED, tmp_path, ROCALLOC_CHECKOUT=REPOSITORY)
+    command, files = compile_one_file(tmp_path, "kernels.hip")
+    assert "rocalloc_override.h" in command
+    assert {"allocator.hip", "cuda.cpp"} <= files
+
+
+def test_the_python_packages_folder_is_a_package(cli, project, tmp_path):
+    folder = cli("config", "--cmake-dir").stdout.strip()
+    listing = project / "CMakeLists.txt"
+    text = listing.read_text()
+
+    def configure_for(version, backend, succeeds):
+        listing.write_text(text.replace("REQUIRED", f"{version} REQUIRED"))
+        variables = {"rocalloc_DIR": folder, "ROCALLOC_BACKEND": backend}
+        return configure(project, tmp_path / "build", succeeds, **variables)
+
+    assert f"version: {rocalloc.__version__}" in configure_for("99.0", "cpu", succeeds=False)
+    assert "choose hip, cuda or cpu" in configure_for("", "metal", succeeds=False)
+    configure_for(rocalloc.__version__, "cpu", succeeds=True)
+    _, files = compile_one_file(tmp_path / "build", "lists.hip")
+    assert "allocator.hip" in files
