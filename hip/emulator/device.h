@@ -47,6 +47,7 @@ struct Atomic {
   Scope scope;
   u8 bytes;
   Update kind = Update::exchange;
+  bool posted = false;  // it returns nothing
 };
 
 // These four also serve host threads.

@@ -40,7 +40,7 @@ void OrderChecker::atomic(u32 actor, Atomic atomic, const void* address, bool wr
 
   if (word != words_.end() && atomic.access == Access::store) {
     word->second = {};
-  } else if (word != words_.end()) {
+  } else if (word != words_.end() && !atomic.posted) {
     const bool at_once = acquires(atomic.order);
     if (actor != kHost) (at_once ? self.known : self.observed.device).join(word->second.device);
     if (system) (at_once ? self.known : self.observed.system).join(word->second.system);

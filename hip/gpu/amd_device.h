@@ -45,6 +45,11 @@ ROCALLOC_DEVICE W update(W* address, W value) {
   }
 }
 
+template <Update kind, Scope scope, class W>
+ROCALLOC_DEVICE void post(W* address, W value) {
+  update<kind, Order::relaxed, scope>(address, value);
+}
+
 template <Order order, Scope scope, class W>
 ROCALLOC_DEVICE W compare_exchange(W* address, W expected, W desired) {
   __hip_atomic_compare_exchange_strong(global(address), &expected, desired, kBuiltinOrder<order>,

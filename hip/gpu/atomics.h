@@ -59,6 +59,34 @@ ROCALLOC_DEVICE T exchange(T* address, Operand<T> value) {
   return update<Update::exchange, order, scope>(address, value);
 }
 
+// Relaxed updates with no result, which the wave need not wait for. They read nothing, so a later
+// acquire fence takes no order from them. That is why ptxas cannot make them from an unused fetch.
+template <Scope scope, class T>
+ROCALLOC_DEVICE void post_add(T* address, Operand<T> value) {
+  half::post<Update::add, scope>(reinterpret_cast<Word<T>*>(address), Word<T>(value));
+}
+
+template <Scope scope, class T>
+ROCALLOC_DEVICE void post_sub(T* address, Operand<T> value) {
+  half::post<Update::add, scope>(reinterpret_cast<Word<T>*>(address), Word<T>{0} - Word<T>(value));
+}
+
+template <Scope scope, class T>
+ROCALLOC_DEVICE void post_or(T* address, Operand<T> value) {
+  half::post<Update::bit_or, scope>(reinterpret_cast<Word<T>*>(address), Word<T>(value));
+}
+
+template <Scope scope, class T>
+ROCALLOC_DEVICE void post_and(T* address, Operand<T> value) {
+  half::post<Update::bit_and, scope>(reinterpret_cast<Word<T>*>(address), Word<T>(value));
+}
+
+template <Scope scope, class T>
+ROCALLOC_DEVICE void post_max(T* address, Operand<T> value) {
+  static_assert(T(-1) > T(0), "post_max compares as unsigned");
+  half::post<Update::max, scope>(reinterpret_cast<Word<T>*>(address), Word<T>(value));
+}
+
 // Never fails spuriously. Returns the old value.
 template <Order order, Scope scope, class T>
 ROCALLOC_DEVICE T compare_exchange(T* address, Operand<T> expected, Operand<T> desired) {

@@ -62,6 +62,11 @@ W update(W* address, W value) {
   return W(emulator::atomic({Access::update, order, scope, sizeof(W), kind}, address, value));
 }
 
+template <Update kind, Scope scope, class W>
+void post(W* address, W value) {
+  emulator::atomic({Access::update, Order::relaxed, scope, sizeof(W), kind, true}, address, value);
+}
+
 template <Order order, Scope scope, class W>
 W compare_exchange(W* address, W expected, W desired) {
   return W(emulator::atomic({Access::compare_exchange, order, scope, sizeof(W)}, address, desired,

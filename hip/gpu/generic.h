@@ -56,6 +56,11 @@ W update(W* address, W value) {
   return old;
 }
 
+template <Update kind, Scope scope, class W>
+void post(W* address, W value) {
+  update<kind, Order::relaxed, scope>(address, value);
+}
+
 template <Order order, Scope>
 void fence() {
   __atomic_thread_fence(kBuiltinOrder<order>);

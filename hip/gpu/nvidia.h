@@ -10,7 +10,6 @@ namespace rocalloc::detail::nvidia {
 ROCALLOC_DEVICE void announce(u64, Site) {}
 ROCALLOC_DEVICE void announce(Site) {}
 
-
 ROCALLOC_DEVICE u32 lane_id() {
   u32 lane;
   asm("mov.u32 %0, %%laneid;" : "=r"(lane));

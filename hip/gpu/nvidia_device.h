@@ -61,7 +61,6 @@ ROCALLOC_DEVICE void store(W* address, W value) {
   }
 }
 
-// ptxas turns a relaxed update whose result is unused into RED, which does not wait for a reply.
 template <Update kind, Order order, Scope scope, class W>
 ROCALLOC_DEVICE W update(W* address, W value) {
   W old;
@@ -77,6 +76,19 @@ ROCALLOC_DEVICE W update(W* address, W value) {
     ROCALLOC_PTX_ATOM(ROCALLOC_PTX_UPDATE, ".exch.b")
   }
   return old;
+}
+
+template <Update kind, Scope scope, class W>
+ROCALLOC_DEVICE void post(W* address, W value) {
+  if constexpr (kind == Update::add) {
+    ROCALLOC_PTX_SCOPE(ROCALLOC_PTX_STORE, "red.relaxed", ".add.u")
+  } else if constexpr (kind == Update::bit_or) {
+    ROCALLOC_PTX_SCOPE(ROCALLOC_PTX_STORE, "red.relaxed", ".or.b")
+  } else if constexpr (kind == Update::bit_and) {
+    ROCALLOC_PTX_SCOPE(ROCALLOC_PTX_STORE, "red.relaxed", ".and.b")
+  } else {
+    ROCALLOC_PTX_SCOPE(ROCALLOC_PTX_STORE, "red.relaxed", ".max.u")
+  }
 }
 
 template <Order order, Scope scope, class W>

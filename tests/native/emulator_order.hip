@@ -131,6 +131,12 @@ TEST_CASE(updates_continue_a_release_sequence_and_stores_end_it) {
   CHECK(race_in_turn({kReleasingWriter, [] { publish<release>(); }, kAcquiringReader}));
 }
 
+TEST_CASE(a_posted_update_releases_but_does_not_acquire) {
+  const auto post = [] { hw::post_add<device_scope>(&memory.flag, 1); };
+  CHECK(!race_in_turn({[=] { write(), fence<release>(), post(); }, post, kAcquiringReader}));
+  CHECK(race_in_turn({kReleasingWriter, [=] { post(), fence<acquire>(), read(); }}));
+}
+
 TEST_CASE(a_failed_swap_releases_nothing) {
   const auto swap_from = [](u32 expected) {
     return [=] { write(), hw::compare_exchange<release, device_scope>(&memory.flag, expected, 1); };

@@ -189,6 +189,28 @@ __global__ void update_words(Words<W>* words, W* tickets, W* displaced) {
 }
 
 template <class W>
+__global__ void post_updates(Words<W>* words) {
+  const W i = threadIdx.x;
+  hw::post_add<device_scope>(&words->added, i);
+  hw::post_sub<device_scope>(&words->subtracted, 3);
+  hw::post_or<device_scope>(&words->ored, i);
+  hw::post_and<system_scope>(&words->anded, ~i);
+  hw::post_max<device_scope>(&words->greatest, i % 2 ? i : ~i);
+}
+
+template <class W>
+void compare_posted_updates() {
+  const check::Buffer<Words<W>> words(std::vector<Words<W>>{{0, 0, 0, ~W{0}, 0, 0, 0, 0}});
+  hipLaunchKernelGGL(post_updates<W>, 2, 100, 0, 0, words.data());
+  const Words<W> got = words.to_host()[0];
+  CHECK_EQ(got.added, 9900);
+  CHECK_EQ(got.subtracted, W{0} - 600);
+  CHECK_EQ(got.ored, 127);
+  CHECK_EQ(got.anded, ~W{127});
+  CHECK_EQ(got.greatest, ~W{0});
+}
+
+template <class W>
 void compare_atomics() {
   constexpr u32 kThreads = 300;
   const W high = W{1} << (8 * sizeof(W) - 1);
@@ -313,6 +335,8 @@ TEST_CASE(three_dimensional_blocks_fill_waves_in_order) {
 TEST_CASE(atomics_lose_no_update) {
   compare_atomics<u32>();
   compare_atomics<u64>();
+  compare_posted_updates<u32>();
+  compare_posted_updates<u64>();
 }
 
 TEST_CASE(bit_scans_match_a_plain_loop) {
