@@ -80,11 +80,11 @@ class VendorAdapter {
   explicit VendorAdapter(std::size_t) {}
 #else
   static constexpr bool kHasLimit = true;
-  // Once a kernel has used CUDA's heap, only a new context can give it another size.
+  // CUDA's heap can be given a size only in a context that has loaded no kernel yet.
   explicit VendorAdapter(std::size_t bytes) {
     static std::size_t current = 0;
     if (bytes == current) return;
-    if (current != 0) require(cudaDeviceReset(), "cudaDeviceReset");
+    require(cudaDeviceReset(), "cudaDeviceReset");
     require(cudaDeviceSetLimit(cudaLimitMallocHeapSize, bytes), "cudaDeviceSetLimit");
     current = bytes;
   }

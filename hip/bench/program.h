@@ -122,6 +122,7 @@ inline void describe_device() {
 inline void run_rows(const Selection& selection, const std::vector<Row>& rows,
                      const std::vector<Allocator>& allocators) {
   describe_device();
+  runtime::synchronize();  // starts the device, outside any row's allowance of time
   for (const Allocator& allocator : allocators) {
     if (!selection.allocators.empty() && selection.allocators.count(allocator.name) == 0) continue;
     for (const Row& row : rows) {

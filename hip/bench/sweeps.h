@@ -100,7 +100,7 @@ inline void heap_sweep(Trial& trial) {
     if (bytes + scale.heap / 8 > runtime::free_bytes()) return;
     const auto arena = trial.allocator().open(bytes);
     BatchSweep(trial, *arena, scale.batch_threads)
-        .time(static_cast<double>(bytes / kMiB), Batch{scale.batch_threads, mixed_sizes()});
+        .time(static_cast<double>(bytes) / kMiB, Batch{scale.batch_threads, mixed_sizes()});
   }
 }
 

@@ -91,8 +91,10 @@ def _level(curve: Curve) -> Finding:
 
 def findings(results: Results) -> list[Finding]:
     found: list[Finding] = []
+    emulated = results.machine and results.machine.emulated
     for curve in curves(results):
-        if curve.allocator == "floor":
+        # The emulator's times follow the load on the host.
+        if curve.allocator == "floor" or (emulated and curve.unit in ("us", "ns")):
             continue
         if curve.row.startswith("sweep-"):
             found += _jumps(curve)

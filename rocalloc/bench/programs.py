@@ -102,6 +102,8 @@ def build_jobs(
         return [Job("rocalloc", (str(program),), (row,)) for row in rpc_rows]
 
     def python_jobs() -> list[Job]:
+        # Built now, so that compiling does not count against the row's timeout.
+        builder.module("bench-rpc-handlers", [folder / "rpc_handlers.hip"])
         command = (sys.executable, "-m", f"{__package__}.rpc_handlers", builder.backend)
         return [Job("rocalloc", command, (PYTHON_RPC_ROW,), takes_rows=False)]
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from rich.console import RenderableType
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+from .. import native
 from .._version import __version__
 from ..commands import fail, print_json, stderr, stdout
 from ..errors import Error, InputError, UnavailableError
@@ -17,7 +18,7 @@ from . import tables
 from .compare import compare
 from .findings import faults, findings, floor_ratios
 from .programs import Job
-from .results import Failure, Results
+from .results import Failure, Machine, Results
 from .runner import run_job
 
 _PLOT_SUFFIXES = (".png", ".svg", ".pdf")
@@ -35,7 +36,19 @@ def check_destinations(output: Path | None, plot: Path | None) -> None:
         raise UnavailableError("--plot needs matplotlib: pip install 'rocalloc[plot]'")
 
 
-def measure(jobs: Sequence[Job], timeout: float) -> Results:
+def _ask_machine(backend: str) -> Machine:
+    library = native.library(backend)
+    device = library.device_info(library.choose_device(None))
+    return Machine(
+        backend=backend,
+        device=device.name,
+        arch=device.arch,
+        wave_size=device.wave_size,
+        emulated=backend == "cpu",
+    )
+
+
+def measure(backend: str, jobs: Sequence[Job], timeout: float) -> Results:
     """Ctrl-C ends the run, and what has been measured is kept."""
     results = Results(version=1, rocalloc_version=__version__, measurements=[])
     columns = (BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
@@ -63,6 +76,9 @@ def measure(jobs: Sequence[Job], timeout: float) -> Results:
                 results.failures.append(stop)
                 break
             done += len(job.rows)
+    # The RPC rows' programs do not describe the device.
+    if results.measurements and not results.machine:
+        results.machine = _ask_machine(backend)
     return results
 
 

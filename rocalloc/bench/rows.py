@@ -54,7 +54,7 @@ class Axis:
 
 
 AXES = {
-    "sweep-size": Axis("Block size", "bytes", logarithmic=True),
+    "sweep-size": Axis("Block size (large blocks on fewer threads)", "bytes", logarithmic=True),
     "sweep-threads": Axis("Threads, time a block", "threads", logarithmic=True),
     "sweep-lanes": Axis("Active lanes a wave", "lanes", logarithmic=True),
     "sweep-packed": Axis("A crowded heap, packed", "% full"),

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from rich import box
-from rich.console import RenderableType
+from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
@@ -41,10 +41,8 @@ def _cell(m: Measurement, ratio: float | None) -> Text:
     return cell
 
 
-def _table(labels: Iterable[str], figures: Iterable[str], title: str = "") -> Table:
-    table = Table(
-        box=box.SIMPLE_HEAD, title=Text(title, "bold"), title_justify="left", pad_edge=False
-    )
+def _table(labels: Iterable[str], figures: Iterable[str]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for label in labels:
         table.add_column(Text(label), overflow="fold")
     for label in figures:
@@ -67,7 +65,7 @@ def _rows_table(measurements: Sequence[Measurement], cells: dict[Key, Text]) -> 
     return table
 
 
-def _sweep_table(row: str, measurements: Sequence[Measurement], cells: dict[Key, Text]) -> Table:
+def _sweep_table(row: str, measurements: Sequence[Measurement], cells: dict[Key, Text]) -> Group:
     title = f"{row}: {axis(row).title}"
     places = sorted({m.x for m in measurements if m.x is not None})
     if len(places) > _LONGEST_SWEEP_SHOWN_WHOLE:
@@ -80,10 +78,10 @@ def _sweep_table(row: str, measurements: Sequence[Measurement], cells: dict[Key,
         for allocator in _allocators(m for m in measurements if m.metric == metric)
     ]
     headings = (f"{_labelled(metric, unit)}\n{name}" for metric, unit, name in columns)
-    table = _table([], [axis(row).label, *headings], title)
+    table = _table([], [axis(row).label, *headings])
     for x in places:
         table.add_row(f"{x:,.0f}", *(cells.get((row, m, name, x)) for m, _, name in columns))
-    return table
+    return Group(Text(title, "bold"), table)
 
 
 def describe_machine(results: Results) -> str:

@@ -129,7 +129,7 @@ def bench(
     options = ["--shrink", str(shrink), *(["--runs", str(runs)] if runs else [])]
     builder = Builder(backend, progress=report_compiling)
     jobs = programs.build_jobs(builder, chosen, allocators, adapters, options)
-    measured = report.measure(jobs, timeout)
+    measured = report.measure(backend, jobs, timeout)
     if not measured.measurements and not measured.failures:
         raise InputError(
             f"none of these rows applies to these allocators on the {backend} back end"

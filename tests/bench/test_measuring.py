@@ -146,3 +146,11 @@ def test_the_command_and_the_program_agree_on_the_rows():
     listing = subprocess.run([program, "--list"], capture_output=True, text=True, check=True)
     native = {tuple(line.split()) for line in listing.stdout.splitlines()}
     assert native == {(group, row) for group in GROUPS.keys() - {"rpc"} for row in GROUPS[group]}
+
+
+@pytest.mark.one_mode
+def test_every_rpc_row_is_measured(cli, backend):
+    document = measure(cli, backend, "rpc")
+    assert document["machine"]["backend"] == backend
+    assert {m["row"] for m in pick(document, allocator="rocalloc")} == {*GROUPS["rpc"]}
+    assert pick(document, row="rpc-round-trip", allocator="rocalloc")[0]["floor_ratio"] > 0
