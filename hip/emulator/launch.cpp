@@ -12,6 +12,8 @@
 namespace rocalloc::detail::emulator {
 namespace {
 
+constexpr usize kLongestFault = 3000;  // hipGetErrorString keeps room for the seed after this
+
 struct Device {
   std::mutex running;
   std::string fault;
@@ -48,7 +50,7 @@ void run(const Launch& launch) {
   if (number == 0 && !memory::any_mapped()) scheduler.restart_clock();
   const std::string fault = scheduler.run(launch, settings, Random(settings.seed).next() + number);
   if (fault.empty()) return;
-  device().fault = std::string("kernel ") + launch.name + ": " + fault +
+  device().fault = std::string("kernel ") + launch.name + ": " + fault.substr(0, kLongestFault) +
                    "\nreplay with ROCALLOC_EMULATE=" + mode_name(settings.mode) +
                    " ROCALLOC_SCHEDULE_SEED=" + std::to_string(settings.seed) +
                    (settings.check_order ? " ROCALLOC_CHECK_ORDER=1" : "");

@@ -80,8 +80,9 @@ class BlockingPoller final : public Stepped {
     if (calling_) return {false, true};
     // A call that was left running may have found work, and missed some that came since.
     const bool earlier_work = found_work_;
-    calling_ = true;
+    asked_ = true;
     changed_.notify_all();
+    changed_.wait(lock, [&] { return !asked_; });  // a busy machine is not a slow call
     if (!wait_for_call(lock)) return {earlier_work, true};
     return {std::exchange(found_work_, false) || earlier_work, false};
   }
@@ -100,11 +101,13 @@ class BlockingPoller final : public Stepped {
     std::unique_lock lock(mutex_);
     for (;;) {
       const bool hot = found_work_ && !registry().stepping;
-      if (!hot) changed_.wait_for(lock, kIdlePause, [&] { return calling_ || stopping_; });
+      if (!hot) changed_.wait_for(lock, kIdlePause, [&] { return asked_ || stopping_; });
       if (stopping_) return;
-      if (!calling_ && registry().stepping) continue;
+      if (!asked_ && registry().stepping) continue;
+      asked_ = false;
       calling_ = true;
       lock.unlock();
+      changed_.notify_all();
       const bool found_work = poll_();
       lock.lock();
       found_work_ = found_work;
@@ -116,6 +119,7 @@ class BlockingPoller final : public Stepped {
   std::function<bool()> poll_;
   std::mutex mutex_;
   std::condition_variable changed_;
+  bool asked_ = false;
   bool calling_ = false;
   bool found_work_ = false;
   bool stopping_ = false;

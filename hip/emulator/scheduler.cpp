@@ -14,6 +14,8 @@
 namespace rocalloc::detail::emulator {
 namespace {
 
+constexpr usize kWavesInReport = 4;
+
 hw::Index3 unflatten(u64 index, const hw::Index3& extent) {
   return {u32(index % extent.x), u32(index / extent.x % extent.y),
           u32(index / extent.x / extent.y)};
@@ -73,6 +75,7 @@ void Scheduler::begin(const Launch& launch, const Settings& settings, u64 schedu
   mean_budget_ = kAtomicCost * random_.log_uniform(0, 8);
   longest_poll_delay_ = random_.log_uniform(4, 16);
   poll_at_ = kNever;
+  rounds_without_work_ = 0;
   totals_ = {};
   fault_.clear();
   host_.adopt_thread();
@@ -195,7 +198,8 @@ void Scheduler::note_waiting(Wave& wave) {
 void Scheduler::end_round() {
   for (const usize slot : resident_) slots_[slot]->waited = false;
   if (hold_.active()) return hold_.end_round();
-  if (poll_at_ != kNever || SteppedPollers::any_running()) step_pollers();
+  // A poller may have work that no store of this launch announced, so look now and then.
+  if (poll_at_ != kNever || hw::popcount(++rounds_without_work_) == 1) step_pollers();
   if (SteppedPollers::any_running()) {
     follow_real_time();
   } else {
@@ -207,8 +211,10 @@ void Scheduler::end_round() {
   const bool dead = watchdog_.deadlocked(settings_.patience);
   if (dead || watchdog_.livelocked(settings_.patience)) {
     fault_ = std::string(dead ? "deadlock: " : "livelock: memory changes, but ") + "all " +
-             std::to_string(resident_.size()) + " resident waves wait and no thread returns; " +
-             slots_[resident_.front()]->describe_lanes();
+             std::to_string(resident_.size()) + " resident waves wait and no thread returns";
+    for (usize i = 0; i < std::min(resident_.size(), kWavesInReport); ++i) {
+      fault_ += "\n" + slots_[resident_[i]]->describe_lanes();
+    }
   }
 }
 
@@ -230,7 +236,10 @@ void Scheduler::host_memory_written() {
 void Scheduler::step_pollers() {
   poll_at_ = kNever;
   const SteppedPollers::Outcome outcome = SteppedPollers::step();
-  if (outcome.found_work) watchdog_.work_was_finished();
+  if (outcome.found_work) {
+    watchdog_.work_was_finished();
+    rounds_without_work_ = 0;
+  }
   if (outcome.found_work || outcome.unfinished) host_memory_written();
 }
 

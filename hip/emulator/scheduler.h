@@ -118,6 +118,7 @@ class Scheduler {
   u32 mean_budget_ = 0;
   u32 longest_poll_delay_ = 0;
   u64 poll_at_ = kNever;
+  u64 rounds_without_work_ = 0;
   u64 blocks_ = 0;
   u64 next_block_ = 0;
   u32 next_thread_ = 0;

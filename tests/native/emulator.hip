@@ -280,6 +280,17 @@ TEST_CASE(pollers_answer_a_running_kernel_and_a_last_request) {
   }
 }
 
+TEST_CASE(a_poller_is_called_though_the_kernel_wrote_nothing) {
+  const auto word = make_mapped<u32>();
+  const auto poller = runtime::Poller::start(0, [&] {
+    put(word.get(), 1);
+    return false;
+  });
+  bool seen = false;
+  run(1, 1, [&](u32) { seen = wait_at_most(kSecond, word.get()); });
+  CHECK(seen);
+}
+
 TEST_CASE(a_slow_poller_delays_no_other_and_is_waited_for_in_real_time) {
   const ScopedSettings scope(expecting_faults());
   const auto slow = make_mapped<Mailbox>();
