@@ -19,8 +19,8 @@ struct Launch {
   double seconds;  // the result
 };
 
-inline void run_to_end(Kernel kernel, const Job& job, unsigned blocks, unsigned block_threads) {
-  hipLaunchKernelGGL(kernel, dim3(blocks), dim3(block_threads), 0, nullptr, job);
+inline void run_to_end(Kernel phase, const Job& job, unsigned blocks, unsigned block_threads) {
+  hipLaunchKernelGGL(phase, dim3(blocks), dim3(block_threads), 0, nullptr, job);
   if (const hipError_t status = hipGetLastError(); status != hipSuccess) {
     throw Error(std::string("a workload kernel failed: ") + hipGetErrorString(status));
   }

@@ -1,6 +1,5 @@
 """A run's result as a table."""
 
-from rich import box
 from rich.console import Console
 from rich.table import Table
 
@@ -45,7 +44,7 @@ def verdict(result: Result) -> str:
 
 def show(result: Result, console: Console) -> None:
     console.print(f"{result.workload.name}: {setting(result)}", soft_wrap=True)
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 0, 0, 1))
+    table = Table(box=None, pad_edge=False)
     for name in COLUMNS:
         table.add_column(name, justify="left" if name == "phase" else "right")
     for phase in result.phases:
