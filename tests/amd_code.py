@@ -1,0 +1,107 @@
+"""Compiles kernels for AMD with clang alone, and reads their assembly.
+
+As a script, it reports the registers and fast paths of malloc and free:
+
+    python tests/amd_code.py [ARCH...]
+"""
+
+import functools
+import re
+import subprocess
+import sys
+from collections import Counter, deque
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+CLANG = "clang++-22"
+SOURCES = Path(__file__).resolve().parent / "compile"
+HEADERS = SOURCES.parent.parent / "hip"
+
+# The atomics that a successful call must make, in order.
+FAST_PATHS = {
+    "allocate": ["global_atomic_add_(x2|u64)"],
+    "release": ["global_atomic_or_(x2|b64)", "global_atomic_add_(x2|u64)"],
+}
+UNITS = {"v_": "vector", "s_": "scalar", "ds_": "cross-lane", "global_": "memory"}
+
+
+@dataclass(frozen=True)
+class Kernel:
+    instructions: list[str]
+    labels: dict[str, int]
+    metadata: dict
+
+    def successors(self, index):
+        opcode, *operands = self.instructions[index].split()
+        jumps = [self.labels[operands[0]]] if opcode.startswith(("s_branch", "s_cbranch")) else []
+        return jumps if opcode in ("s_branch", "s_endpgm") else [index + 1, *jumps]
+
+    def shortest_path(self, waypoints):
+        """The fewest instructions from entry to exit that match these patterns in turn."""
+        came_from = {(0, 0): None}
+        queue = deque(came_from)
+        while queue:
+            index, passed = state = queue.popleft()
+            instruction = self.instructions[index]
+            if passed == len(waypoints) and instruction == "s_endpgm":
+                path = []
+                while state:
+                    path.append(self.instructions[state[0]])
+                    state = came_from[state]
+                return path[::-1]
+            passed += passed < len(waypoints) and bool(re.match(waypoints[passed], instruction))
+            for following in ((each, passed) for each in self.successors(index)):
+                if following not in came_from:
+                    came_from[following] = state
+                    queue.append(following)
+        raise LookupError(f"no path goes through {waypoints}")
+
+
+def run_clang(source, arch, *flags):
+    command = [CLANG, "-x", "hip", "-std=c++17", "-O2", f"--offload-arch={arch}", f"-I{HEADERS}"]
+    command += ["--offload-device-only", "-nogpulib", "-nogpuinc", "-nostdinc", *flags]
+    command += ["-D__global__=__attribute__((global))", "-S", SOURCES / source, "-o", "-"]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def parse_kernel(assembly, metadata):
+    body = assembly.split(f"\n{metadata['.name']}:")[1].split(".amdhsa_kernel")[0]
+    instructions, labels = [], {}
+    for line in (line.split(";")[0].strip() for line in body.splitlines()):
+        if line.endswith(":"):
+            labels[line[:-1]] = len(instructions)
+        elif line and not line.startswith("."):
+            instructions.append(line)
+    return Kernel(instructions, labels, metadata)
+
+
+@functools.cache
+def compile_kernels(source, arch):
+    result = run_clang(source, arch, "-Wall", "-Wextra", "-Werror")
+    if result.returncode:
+        raise RuntimeError(result.stderr)
+    table = result.stdout.split(".amdgpu_metadata")[1].split("\n...")[0]
+    kernels = yaml.safe_load(table)["amdhsa.kernels"]
+    return {kernel[".name"]: parse_kernel(result.stdout, kernel) for kernel in kernels}
+
+
+def report(archs):
+    print("| Target | Kernel | VGPRs | SGPRs | Scratch | Instructions | Shortest fast path |")
+    print("|---|---|---|---|---|---|---|")
+    for arch in archs:
+        for name, kernel in compile_kernels("kernels.hip", arch).items():
+            fast = ""
+            if name in FAST_PATHS:
+                path = kernel.shortest_path(FAST_PATHS[name])
+                units = Counter(UNITS.get(each.split("_")[0] + "_", "cache") for each in path)
+                fast = f"{len(path)}: " + ", ".join(f"{n} {u}" for u, n in units.most_common())
+            keys = (".vgpr_count", ".sgpr_count", ".private_segment_fixed_size")
+            sizes = [kernel.metadata[key] for key in keys]
+            cells = [arch, f"`{name}`", *sizes, len(kernel.instructions), fast]
+            print("| " + " | ".join(map(str, cells)) + " |")
+
+
+if __name__ == "__main__":
+    report(sys.argv[1:] or ["gfx942", "gfx1100"])

@@ -1,0 +1,265 @@
+#include "driver.h"
+
+#include <emulator/launch.h>
+#include <emulator/memory.h>
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+#include <mutex>
+#include <utility>
+
+namespace fake {
+namespace {
+
+namespace emulator = rocalloc::detail::emulator;
+namespace memory = emulator::memory;
+
+// Reservations come back off their alignment, as some drivers' do.
+constexpr std::size_t kSkew = 4096;
+
+struct Mapping {
+  std::size_t bytes;
+  bool accessible = false;
+  bool stuck = false;
+};
+
+struct State {
+  std::recursive_mutex mutex;
+  bool armed = false;
+  bool capturing = false;
+  int countdown = -1;
+  Result failure = Result::ok;
+  std::string failed_call;
+  std::string misuse;
+  std::map<std::string, std::function<void()>> actions;
+
+  std::map<const char*, Allocation> allocations;
+  std::map<const char*, std::size_t> reservations;
+  std::map<const char*, Mapping> mappings;
+  std::map<std::uint64_t, std::size_t> handles;
+  std::uint64_t last_handle = 0;
+};
+
+State& state = *new State;
+
+auto lock() { return std::unique_lock(state.mutex); }
+
+Result begin_call(const char* name) {
+  auto held = lock();
+  const std::function<void()> action = state.actions[name];
+  const bool fails = state.armed && state.countdown >= 0 && state.countdown-- == 0;
+  // The vendors' headers rename some calls with a version suffix.
+  if (fails) state.failed_call = std::string(name).substr(0, std::string(name).rfind("_v2"));
+  const Result result = fails ? state.failure : Result::ok;
+  held.unlock();
+  if (action) action();
+  return result;
+}
+
+Result expect_no_capture() {
+  const auto held = lock();
+  return expect(!state.capturing || thread().relaxed_capture, "a capture was spoiled");
+}
+
+bool is_usable(const void* pointer, std::size_t bytes) {
+  return bytes == 0 || memory::classify(pointer, bytes) != memory::Kind::invalid;
+}
+
+}  // namespace
+
+void fail_after(int calls, Result how) {
+  const auto held = lock();
+  state.countdown = calls;
+  state.failure = how;
+  state.failed_call.clear();
+}
+
+void set_armed(bool armed) {
+  const auto held = lock();
+  state.armed = armed;
+}
+
+void set_capturing(bool capturing) {
+  const auto held = lock();
+  state.capturing = capturing;
+}
+
+void before(const std::string& call, std::function<void()> action) {
+  const auto held = lock();
+  state.actions[call] = std::move(action);
+}
+
+std::string failed_call() {
+  const auto held = lock();
+  return state.failed_call;
+}
+
+std::string complaints() {
+  const auto held = lock();
+  std::string text = state.misuse;
+  if (!state.allocations.empty()) text += "an allocation is still held; ";
+  if (!state.reservations.empty()) text += "addresses are still reserved; ";
+  if (!state.handles.empty()) text += "a memory handle is still held; ";
+  if (thread().relaxed_capture) text += "the capture mode was changed; ";
+  if (thread().last_error != Result::ok) text += "an error was left for the program; ";
+  return text;
+}
+
+ThreadState& thread() {
+  thread_local ThreadState own;
+  return own;
+}
+
+int current_device() { return std::max(thread().device, 0); }
+
+Result expect(bool holds, const char* otherwise) {
+  if (holds) return Result::ok;
+  const auto held = lock();
+  state.misuse += std::string(otherwise) + "; ";
+  return Result::failed;
+}
+
+Result call(const char* name, const std::function<Result()>& work) {
+  const Result injected = begin_call(name);
+  return injected == Result::ok ? work() : injected;
+}
+
+Result release_call(const char* name, const std::function<Result()>& work) {
+  const Result injected = begin_call(name);
+  return std::max(injected, work());
+}
+
+Result select_device(int device) {
+  if (device < kNoDevice || device >= kDevices) return Result::failed;
+  thread().device = device;
+  return Result::ok;
+}
+
+Result synchronize() {
+  const std::string fault = emulator::take_fault() + emulator::take_refused_launch();
+  return expect(fault.empty(), fault.c_str());
+}
+
+Result allocate(void** pointer, std::size_t bytes, bool on_host) {
+  expect_no_capture();
+  auto* base =
+      static_cast<char*>(on_host ? memory::allocate_mapped(bytes) : memory::allocate_device(bytes));
+  if (base == nullptr) return Result::no_memory;
+  if (on_host) std::memset(base, 0xa5, bytes);
+  const auto held = lock();
+  state.allocations[base] = {base, bytes, on_host ? kNoDevice : current_device()};
+  *pointer = base;
+  return Result::ok;
+}
+
+Result release(void* pointer) {
+  expect_no_capture();
+  emulator::wait_for_device();
+  const auto held = lock();
+  state.allocations.erase(static_cast<char*>(pointer));
+  return expect(memory::release(pointer), "memory was freed that is not allocated");
+}
+
+Allocation allocation_at(const void* pointer) {
+  const auto* address = static_cast<const char*>(pointer);
+  const auto held = lock();
+  for (const auto& [base, allocation] : state.allocations) {
+    if (base <= address && address < base + allocation.bytes) return allocation;
+  }
+  return {};
+}
+
+bool is_reserved(const void* pointer) {
+  const auto* address = static_cast<const char*>(pointer);
+  const auto held = lock();
+  return std::any_of(state.reservations.begin(), state.reservations.end(), [&](const auto& range) {
+    return range.first <= address && address < range.first + range.second;
+  });
+}
+
+Result copy(void* to, const void* from, std::size_t bytes) {
+  emulator::wait_for_device();
+  const bool usable = is_usable(to, bytes) && is_usable(from, bytes);
+  if (usable && bytes != 0) std::memcpy(to, from, bytes);
+  return expect(usable, "a copy touched unmapped memory");
+}
+
+Result fill(void* memory, int value, std::size_t bytes) {
+  emulator::wait_for_device();
+  const bool usable = is_usable(memory, bytes);
+  if (usable) std::memset(memory, value, bytes);
+  return expect(usable, "a fill touched unmapped memory");
+}
+
+Result reserve(void** address, std::size_t bytes) {
+  char* base = memory::reserve(bytes + kSkew);
+  if (base == nullptr) return Result::no_memory;
+  const auto held = lock();
+  state.reservations[base + kSkew] = bytes;
+  *address = base + kSkew;
+  return Result::ok;
+}
+
+Result free_addresses(void* address, std::size_t bytes) {
+  auto* start = static_cast<char*>(address);
+  const auto held = lock();
+  const auto reservation = state.reservations.extract(start);
+  if (!reservation || reservation.mapped() != bytes) return expect(false, "no such reservation");
+  const auto first = state.mappings.lower_bound(start);
+  const auto last = state.mappings.lower_bound(start + bytes);
+  const bool unmapped = std::all_of(first, last, [](const auto& one) { return one.second.stuck; });
+  state.mappings.erase(first, last);
+  memory::release_reservation(start - kSkew);
+  return expect(unmapped, "addresses were freed while still mapped");
+}
+
+Result create(std::uint64_t* handle, std::size_t bytes) {
+  if (bytes > memory::free_bytes()) return Result::no_memory;
+  const auto held = lock();
+  *handle = ++state.last_handle;
+  state.handles[*handle] = bytes;
+  return Result::ok;
+}
+
+Result release_handle(std::uint64_t handle) {
+  const auto held = lock();
+  return expect(state.handles.erase(handle) == 1, "a handle was released twice");
+}
+
+Result map(void* address, std::size_t bytes, std::uint64_t handle) {
+  auto* start = static_cast<char*>(address);
+  const auto held = lock();
+  const auto memory = state.handles.find(handle);
+  return expect(memory != state.handles.end() && memory->second == bytes && is_reserved(start) &&
+                    is_reserved(start + bytes - 1) &&
+                    state.mappings.emplace(start, Mapping{bytes}).second,
+                "a mapping does not fit its handle or its addresses");
+}
+
+// Only now may a kernel touch the memory.
+Result allow_access(void* address, std::size_t bytes) {
+  const auto held = lock();
+  const auto mapping = state.mappings.find(static_cast<char*>(address));
+  if (mapping == state.mappings.end() || mapping->second.bytes != bytes) {
+    return expect(false, "access was set on other than one whole mapping");
+  }
+  mapping->second.accessible = memory::commit(static_cast<char*>(address), bytes);
+  return mapping->second.accessible ? Result::ok : Result::no_memory;
+}
+
+Result unmap_call(const char* name, void* address, std::size_t bytes) {
+  const Result injected = begin_call(name);
+  const auto held = lock();
+  const auto mapping = state.mappings.find(static_cast<char*>(address));
+  if (mapping == state.mappings.end() || mapping->second.bytes != bytes) {
+    return expect(false, "other than one whole mapping was unmapped");
+  }
+  mapping->second.stuck = injected != Result::ok;
+  if (mapping->second.stuck) return injected;
+  if (mapping->second.accessible) memory::decommit(static_cast<char*>(address));
+  state.mappings.erase(mapping);
+  return Result::ok;
+}
+
+}  // namespace fake

@@ -1,0 +1,77 @@
+// A driver with two devices over the emulator's memory, any call of which can be made to fail.
+// cuda.cpp and rocm.cpp put each vendor's API on it, under the library's real runtime.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <string>
+
+namespace fake {
+
+enum class Result : std::uint8_t { ok, no_memory, failed };
+
+constexpr int kDevices = 2;
+constexpr int kNoDevice = -1;
+constexpr std::size_t kDeviceBytes = std::size_t{16} << 30;
+
+// ---- For the tests.
+
+// Fails one call, once: the one that comes after `calls` more. Calls are counted while armed.
+void fail_after(int calls, Result how);
+void set_armed(bool armed);
+// The call that was made to fail, or empty.
+std::string failed_call();
+// Runs `action` at the start of every call of this name.
+void before(const std::string& call, std::function<void()> action);
+// While set, calls that are unsafe during a graph capture count as misuse.
+void set_capturing(bool capturing);
+// What is still held, and every misuse so far. Empty if all is well.
+std::string complaints();
+
+// The names that differ by vendor.
+extern const char* const kSetDeviceCall;
+extern const char* const kSetAccessCall;
+
+// ---- For the vendors' APIs.
+
+struct ThreadState {
+  int device = kNoDevice;  // of the current context
+  bool relaxed_capture = false;
+  Result last_error = Result::ok;
+};
+ThreadState& thread();
+int current_device();
+
+// Does `work` unless this call is the one to fail.
+Result call(const char* name, const std::function<Result()>& work);
+// A call that gives something back. It does so even when it fails, since nobody could try again.
+Result release_call(const char* name, const std::function<Result()>& work);
+
+Result select_device(int device);
+Result synchronize();
+Result allocate(void** pointer, std::size_t bytes, bool on_host);
+Result release(void* pointer);
+
+struct Allocation {
+  char* base = nullptr;
+  std::size_t bytes = 0;
+  int device = kNoDevice;  // also for host memory
+};
+Allocation allocation_at(const void* pointer);
+Result copy(void* to, const void* from, std::size_t bytes);
+Result fill(void* memory, int value, std::size_t bytes);
+// Records a misuse unless `holds`.
+Result expect(bool holds, const char* otherwise);
+bool is_reserved(const void* pointer);
+
+Result reserve(void** address, std::size_t bytes);
+Result free_addresses(void* address, std::size_t bytes);
+Result create(std::uint64_t* handle, std::size_t bytes);
+Result release_handle(std::uint64_t handle);
+Result map(void* address, std::size_t bytes, std::uint64_t handle);
+Result allow_access(void* address, std::size_t bytes);
+// Makes the call too, because a mapping that the driver refuses to undo is not the caller's leak.
+Result unmap_call(const char* name, void* address, std::size_t bytes);
+
+}  // namespace fake

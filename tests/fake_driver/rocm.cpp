@@ -1,0 +1,182 @@
+// The hip back end over the fake driver.
+#define __HIP_PLATFORM_AMD__ 1
+#include <runtime/hip.cpp>         // NOLINT(bugprone-suspicious-include)
+#include <runtime/hsa_memory.cpp>  // NOLINT(bugprone-suspicious-include)
+
+#include "shared_api.h"
+
+static_assert(ROCALLOC_HSA_MAPS_MEMORY, "this needs the HSA headers of ROCm 6 or later");
+
+const char* const fake::kSetDeviceCall = "hipSetDevice";
+const char* const fake::kSetAccessCall = "hsa_amd_vmem_set_access";
+
+namespace {
+
+// An agent is its device's number, and the host comes after them. Pools go by their flags.
+constexpr std::uint64_t kHostAgent = fake::kDevices;
+constexpr std::uint64_t kFineGrained = HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED;
+constexpr std::uint64_t kCoarseGrained = HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED;
+
+hsa_status_t to_hsa(Result result) {
+  if (result == Result::ok) return HSA_STATUS_SUCCESS;
+  return result == Result::no_memory ? HSA_STATUS_ERROR_OUT_OF_RESOURCES : HSA_STATUS_ERROR;
+}
+
+template <class T>
+Result give_as(void* out, T value) {
+  return give(static_cast<T*>(out), value);
+}
+
+template <class Item>
+Result visit(std::initializer_list<std::uint64_t> handles, hsa_status_t (*callback)(Item, void*),
+             void* data) {
+  for (const std::uint64_t handle : handles) callback({handle}, data);
+  return Result::ok;
+}
+
+void expect_known_to_hip(const void* pointer) {
+  fake::expect(!fake::is_reserved(pointer), "HIP was given memory that only HSA knows");
+}
+
+void expect_reached_by_device(const void* pointer) {
+  fake::expect(fake::is_reserved(pointer) || fake::allocation_at(pointer).base != nullptr,
+               "HSA was given pageable memory");
+}
+
+}  // namespace
+
+Status hipSetDevice(int device) { return remembered(FAKE_CALL(fake::select_device(device))); }
+
+Status hipGetDeviceProperties(hipDeviceProp_t* properties, int device) {
+  return remembered(
+      fake::call("hipGetDeviceProperties", [&] { return describe(properties, device); }));
+}
+
+Status hipDeviceGetAttribute(int* value, hipDeviceAttribute_t, int) {
+  return remembered(FAKE_CALL(give(value, 1'000'000)));
+}
+
+Status hipHostMalloc(void** pointer, size_t bytes, unsigned flags) {
+  fake::expect((flags & hipHostMallocCoherent) != 0, "host memory is not coherent");
+  return remembered(FAKE_CALL(fake::allocate(pointer, bytes, true)));
+}
+
+Status hipHostFree(void* pointer) { return remembered(FAKE_RELEASE(fake::release(pointer))); }
+
+Status hipMemcpyAsync(void* to, const void* from, size_t bytes, hipMemcpyKind, hipStream_t) {
+  expect_known_to_hip(to);
+  expect_known_to_hip(from);
+  return remembered(FAKE_CALL(fake::copy(to, from, bytes)));
+}
+
+Status hipMemsetAsync(void* memory, int value, size_t bytes, hipStream_t) {
+  expect_known_to_hip(memory);
+  return remembered(FAKE_CALL(fake::fill(memory, value, bytes)));
+}
+
+Status hipPointerGetAttributes(hipPointerAttribute_t* attributes, const void* pointer) {
+  const int device = fake::allocation_at(pointer).device;
+  const hipMemoryType type = device != fake::kNoDevice ? hipMemoryTypeDevice : hipMemoryTypeHost;
+  *attributes = {type, device, nullptr, nullptr, 0, 0};
+  return remembered(FAKE_CALL(Result::ok));
+}
+
+Status hipMemGetAddressRange(hipDeviceptr_t* base, size_t* bytes, hipDeviceptr_t pointer) {
+  *base = fake::allocation_at(pointer).base;
+  return remembered(FAKE_CALL(give(bytes, fake::allocation_at(pointer).bytes)));
+}
+
+hsa_status_t hsa_status_string(hsa_status_t status, const char** text) {
+  return to_hsa(give(text, status == HSA_STATUS_ERROR ? "generic error" : "out of resources"));
+}
+
+hsa_status_t hsa_iterate_agents(hsa_status_t (*callback)(hsa_agent_t, void*), void* data) {
+  return to_hsa(FAKE_CALL(visit({0, 1, kHostAgent}, callback, data)));
+}
+
+hsa_status_t hsa_agent_get_info(hsa_agent_t agent, hsa_agent_info_t what, void* value) {
+  const auto type = agent.handle == kHostAgent ? HSA_DEVICE_TYPE_CPU : HSA_DEVICE_TYPE_GPU;
+  return to_hsa(FAKE_CALL(what == HSA_AGENT_INFO_NAME
+                              ? give_as(value, std::array<char, 64>{"gfx942"})
+                              : give_as(value, type)));
+}
+
+hsa_status_t hsa_amd_pointer_info(const void* pointer, hsa_amd_pointer_info_t* info,
+                                  void* (*)(size_t), uint32_t*, hsa_agent_t**) {
+  return to_hsa(FAKE_CALL(give(&info->agentOwner.handle, fake::allocation_at(pointer).device)));
+}
+
+hsa_status_t hsa_amd_agent_iterate_memory_pools(
+    hsa_agent_t, hsa_status_t (*callback)(hsa_amd_memory_pool_t, void*), void* data) {
+  return to_hsa(FAKE_CALL(visit({kFineGrained, kCoarseGrained}, callback, data)));
+}
+
+hsa_status_t hsa_amd_memory_pool_get_info(hsa_amd_memory_pool_t pool,
+                                          hsa_amd_memory_pool_info_t what, void* value) {
+  return to_hsa(FAKE_CALL(what == HSA_AMD_MEMORY_POOL_INFO_SEGMENT
+                              ? give_as(value, HSA_AMD_SEGMENT_GLOBAL)
+                              : give_as(value, static_cast<std::uint32_t>(pool.handle))));
+}
+
+hsa_status_t hsa_amd_agent_memory_pool_get_info(hsa_agent_t, hsa_amd_memory_pool_t,
+                                                hsa_amd_agent_memory_pool_info_t, void* value) {
+  return to_hsa(FAKE_CALL(give_as(value, HSA_AMD_MEMORY_POOL_ACCESS_DISALLOWED_BY_DEFAULT)));
+}
+
+hsa_status_t hsa_amd_vmem_address_reserve(void** address, size_t bytes, uint64_t, uint64_t) {
+  return to_hsa(FAKE_CALL(fake::reserve(address, bytes)));
+}
+
+hsa_status_t hsa_amd_vmem_address_free(void* address, size_t bytes) {
+  return to_hsa(FAKE_RELEASE(fake::free_addresses(address, bytes)));
+}
+
+hsa_status_t hsa_amd_vmem_handle_create(hsa_amd_memory_pool_t pool, size_t bytes,
+                                        hsa_amd_memory_type_t, uint64_t,
+                                        hsa_amd_vmem_alloc_handle_t* handle) {
+  fake::expect(pool.handle == kCoarseGrained, "a heap is not in coarse-grained memory");
+  return to_hsa(FAKE_CALL(fake::create(&handle->handle, bytes)));
+}
+
+hsa_status_t hsa_amd_vmem_handle_release(hsa_amd_vmem_alloc_handle_t handle) {
+  return to_hsa(FAKE_RELEASE(fake::release_handle(handle.handle)));
+}
+
+hsa_status_t hsa_amd_vmem_map(void* address, size_t bytes, size_t,
+                              hsa_amd_vmem_alloc_handle_t handle, uint64_t) {
+  return to_hsa(FAKE_CALL(fake::map(address, bytes, handle.handle)));
+}
+
+hsa_status_t hsa_amd_vmem_unmap(void* address, size_t bytes) {
+  return to_hsa(fake::unmap_call(__func__, address, bytes));
+}
+
+hsa_status_t hsa_amd_vmem_set_access(void* address, size_t bytes,
+                                     const hsa_amd_memory_access_desc_t*, size_t) {
+  return to_hsa(FAKE_CALL(fake::allow_access(address, bytes)));
+}
+
+// A signal is a byte of host memory, so that a leaked one shows.
+hsa_status_t hsa_signal_create(hsa_signal_value_t, uint32_t, const hsa_agent_t*,
+                               hsa_signal_t* signal) {
+  void* memory = nullptr;
+  const Result result = FAKE_CALL(fake::allocate(&memory, 1, true));
+  signal->handle = reinterpret_cast<std::uint64_t>(memory);
+  return to_hsa(result);
+}
+
+hsa_status_t hsa_signal_destroy(hsa_signal_t signal) {
+  return to_hsa(FAKE_RELEASE(fake::release(reinterpret_cast<void*>(signal.handle))));
+}
+
+hsa_signal_value_t hsa_signal_wait_scacquire(hsa_signal_t, hsa_signal_condition_t,
+                                             hsa_signal_value_t, uint64_t, hsa_wait_state_t) {
+  return fake::call("hsa_amd_memory_async_copy", [] { return Result::ok; }) == Result::ok ? 0 : -1;
+}
+
+hsa_status_t hsa_amd_memory_async_copy(void* to, hsa_agent_t, const void* from, hsa_agent_t,
+                                       size_t bytes, uint32_t, const hsa_signal_t*, hsa_signal_t) {
+  expect_reached_by_device(to);
+  expect_reached_by_device(from);
+  return to_hsa(FAKE_CALL(fake::copy(to, from, bytes)));
+}

@@ -1,0 +1,99 @@
+// The runtime calls that CUDA and HIP spell alike, and the library's runtime on top of them.
+#pragma once
+
+#include <emulator/memory.h>
+#include <emulator/pollers.h>
+#include <runtime/thread_poller.h>
+#include <runtime/vendor.h>
+
+#include <cstring>
+#include <utility>
+
+#include "driver.h"
+
+// The emulator's clock runs ahead while kernels wait, so their server must be one that it steps.
+#define start_thread_poller(device, poll) \
+  (static_cast<void>(device), emulator::start_blocking_poller(poll))
+#include <runtime/vendor.cpp>  // NOLINT(bugprone-suspicious-include)
+#undef start_thread_poller
+
+using fake::Result;
+using rocalloc::detail::runtime::Status;
+
+namespace {
+
+Status to_status(Result result) {
+  if (result == Result::ok) return ROCALLOC_VENDOR(Success);
+  return result == Result::no_memory ? ROCALLOC_VENDOR(ErrorMemoryAllocation)
+                                     : ROCALLOC_VENDOR(ErrorUnknown);
+}
+
+Status remembered(Result result) {
+  if (result != Result::ok) fake::thread().last_error = result;
+  return to_status(result);
+}
+
+template <class T, class Value>
+Result give(T* out, Value value) {
+  *out = value;
+  return Result::ok;
+}
+
+template <class Properties>
+Result describe(Properties* properties, int device) {
+  *properties = {};
+  std::strcpy(properties->name, "fake");
+  properties->warpSize = 64;
+  properties->multiProcessorCount = 4;
+  properties->maxThreadsPerMultiProcessor = 512;
+  properties->totalGlobalMem = fake::kDeviceBytes;
+  return device < fake::kDevices ? Result::ok : Result::failed;
+}
+
+}  // namespace
+
+#define FAKE_CALL(...) fake::call(__func__, [&] { return __VA_ARGS__; })
+#define FAKE_RELEASE(...) fake::release_call(__func__, [&] { return __VA_ARGS__; })
+
+// NOLINTBEGIN(misc-definitions-in-headers)
+Status ROCALLOC_VENDOR(GetLastError)() {
+  return to_status(std::exchange(fake::thread().last_error, Result::ok));
+}
+
+const char* ROCALLOC_VENDOR(GetErrorString)(Status status) {
+  return status == ROCALLOC_VENDOR(ErrorMemoryAllocation) ? "out of memory" : "unknown error";
+}
+
+Status ROCALLOC_VENDOR(ThreadExchangeStreamCaptureMode)(ROCALLOC_VENDOR(StreamCaptureMode) * mode) {
+  const bool relax = *mode == ROCALLOC_VENDOR(StreamCaptureModeRelaxed);
+  *mode = std::exchange(fake::thread().relaxed_capture, relax)
+              ? ROCALLOC_VENDOR(StreamCaptureModeRelaxed)
+              : ROCALLOC_VENDOR(StreamCaptureModeGlobal);
+  return ROCALLOC_VENDOR(Success);
+}
+
+Status ROCALLOC_VENDOR(DriverGetVersion)(int* version) {
+  return remembered(FAKE_CALL(give(version, 1)));
+}
+Status ROCALLOC_VENDOR(GetDeviceCount)(int* count) {
+  return remembered(FAKE_CALL(give(count, fake::kDevices)));
+}
+Status ROCALLOC_VENDOR(GetDevice)(int* device) {
+  return remembered(FAKE_CALL(give(device, fake::current_device())));
+}
+Status ROCALLOC_VENDOR(DeviceSynchronize)() { return remembered(FAKE_CALL(fake::synchronize())); }
+Status ROCALLOC_VENDOR(StreamSynchronize)(ROCALLOC_VENDOR(Stream_t)) {
+  return remembered(FAKE_CALL(Result::ok));
+}
+Status ROCALLOC_VENDOR(Free)(void* pointer) {
+  return remembered(FAKE_RELEASE(fake::release(pointer)));
+}
+Status ROCALLOC_VENDOR(Malloc)(void** pointer, size_t bytes) {
+  return remembered(FAKE_CALL(fake::allocate(pointer, bytes, false)));
+}
+
+Status ROCALLOC_VENDOR(MemGetInfo)(size_t* free, size_t* total) {
+  *total = fake::kDeviceBytes;
+  return remembered(FAKE_CALL(give(free, rocalloc::detail::emulator::memory::free_bytes())));
+}
+// NOLINTEND(misc-definitions-in-headers)

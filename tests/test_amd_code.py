@@ -1,0 +1,107 @@
+"""What the AMD assembly must hold. Nothing here runs on a device."""
+
+import re
+
+import pytest
+from amd_code import CLANG, FAST_PATHS, compile_kernels, run_clang
+
+from rocalloc import configs
+
+pytestmark = pytest.mark.needs(CLANG)
+
+ARCHS = ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"]
+
+# From the code-sequence tables of LLVM's AMDGPU memory model: for each scope, the cache
+# instructions of a release and of an acquire, and the bits on each kind of access.
+MODEL = {
+    "gfx90a": {
+        "device": {"acquire": ["buffer_wbinvl1_vol"], "load": "glc"},
+        "system": {
+            "release": ["buffer_wbl2"],
+            "acquire": ["buffer_invl2", "buffer_wbinvl1_vol"],
+            "load": "glc",
+        },
+    },
+    "gfx942": {
+        "device": {
+            "release": ["buffer_wbl2 sc1"],
+            "acquire": ["buffer_inv sc1"],
+            "load": "sc1",
+            "store": "sc1",
+        },
+        "system": {
+            "release": ["buffer_wbl2 sc0 sc1"],
+            "acquire": ["buffer_inv sc0 sc1"],
+            "load": "sc0 sc1",
+            "store": "sc0 sc1",
+            "atomic": "sc1",
+        },
+    },
+    "gfx1100": {
+        scope: {"acquire": ["buffer_gl1_inv", "buffer_gl0_inv"], "load": "glc"}
+        for scope in ("device", "system")
+    },
+}
+RETURNS_OLD_VALUE = {"gfx90a": "glc", "gfx942": "sc0", "gfx1100": "glc"}
+
+
+@pytest.mark.parametrize("arch", ARCHS)
+def test_malloc_and_free_use_cross_lane_instructions_and_no_scratch(arch):
+    kernels = compile_kernels("kernels.hip", arch)
+    assert set(kernels) == {"allocate", "release", "churn"}
+    for kernel in kernels.values():
+        opcodes = {instruction.split()[0] for instruction in kernel.instructions}
+        assert {"ds_bpermute_b32", "v_readlane_b32", "v_mbcnt_lo_u32_b32"} <= opcodes
+        assert kernel.metadata[".wavefront_size"] == configs.target(arch).wave_size
+        assert kernel.metadata[".private_segment_fixed_size"] == 0
+        assert not kernel.metadata[".uses_dynamic_stack"]
+        assert not any(opcode.startswith(("scratch_", "s_swappc")) for opcode in opcodes)
+
+
+@pytest.mark.parametrize("arch", ["gfx942", "gfx1100"])
+def test_fast_paths_need_no_atomic_but_their_own(arch):
+    for name, atomics in FAST_PATHS.items():
+        path = compile_kernels("kernels.hip", arch)[name].shortest_path(atomics)
+        assert sum("_atomic_" in instruction for instruction in path) == len(atomics)
+
+
+def test_wave64_mode_on_rdna_is_refused():
+    result = run_clang("public_calls.hip", "gfx1100", "-mwavefrontsize64")
+    assert result.returncode != 0
+    assert "wavefrontsize" in result.stderr
+
+
+def ordering_steps(kernel):
+    """The steps between the kernel's first store and its ordinary load."""
+    steps = []
+    for instruction in kernel.instructions:
+        if instruction.startswith("buffer_"):
+            steps.append(instruction)
+        elif re.match(r"s_waitcnt.*(vmcnt\(0\)|vscnt null, 0x0)", instruction):
+            steps.append("wait")
+        elif access := re.match(r"global_(load|store|atomic).*offset:1024(.*)", instruction):
+            steps.append((access[1], set(access[2].split())))
+        elif "offset:2048" in instruction:
+            return steps
+    raise LookupError("the ordinary load is missing")
+
+
+def required_steps(arch, operation, order, scope):
+    rules = MODEL[arch][scope]
+    releases, acquires = order in ("release", "acq_rel"), order in ("acquire", "acq_rel")
+    before = [*rules.get("release", []), "wait"] if releases else []
+    after = ["wait", *rules["acquire"]] if acquires else []
+    if operation == "fence":
+        return before + after[1:] if releases else after
+    kind = operation if operation in ("load", "store") else "atomic"
+    bits = {*rules.get(kind, "").split(), *[RETURNS_OLD_VALUE[arch]] * (kind == "atomic")}
+    return [*before, (kind, bits), *after]
+
+
+@pytest.mark.parametrize("arch", MODEL)
+def test_atomics_and_fences_follow_the_memory_model(arch):
+    kernels = compile_kernels("orders.hip", arch)
+    assert len(kernels) == 30
+    for name, kernel in kernels.items():
+        operation, order, scope = re.fullmatch(r"([a-z]+)_(\w+)_([a-z]+)", name).groups()
+        assert ordering_steps(kernel) == required_steps(arch, operation, order, scope), name

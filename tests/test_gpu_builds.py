@@ -1,0 +1,82 @@
+"""The real GPU compilers accept the library and the public header. Nothing here needs a device."""
+
+import ctypes
+import os
+import re
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+from toolchains import rocm_runtime
+
+import rocalloc
+from rocalloc.build import Builder
+from rocalloc.toolchain import find_compiler
+
+SOURCES = Path(__file__).parent / "compile"
+PROGRAM = Path(__file__).parent.parent / "examples" / "lists.hip"
+KERNELS = [b"use_heap", b"use_host", b"use_wave"]
+
+# One target with each wave size, which the oldest supported hipcc knows.
+BUILDS = [
+    pytest.param("cuda", ["sm_90"], marks=pytest.mark.needs("nvcc"), id="nvcc"),
+    pytest.param("hip", ["gfx90a", "gfx1030"], marks=pytest.mark.needs("hipcc"), id="hipcc"),
+]
+
+
+@pytest.mark.parametrize(("name", "archs"), BUILDS)
+def test_the_library_and_a_program_build_and_link(name, archs, cli, tmp_path):
+    library = Builder(name, archs).library()
+    ctypes.CDLL(library, os.RTLD_NOW)  # every symbol resolves, with or without a driver
+    choice = [f"--arch={arch}" for arch in archs]
+    result = cli("build", PROGRAM, "-o", tmp_path / "lists", "--backend", name, *choice)
+    assert result.returncode == 0, result.stderr
+    for built in (library, tmp_path / "lists"):
+        assert all(arch.encode() in built.read_bytes() for arch in archs)
+
+
+@pytest.mark.needs("nvcc")
+def test_malloc_and_free_do_not_spill_on_nvidia(tmp_path):
+    flags = ["-std=c++17", "-arch=sm_90", "-cubin", "-Xptxas=-v", f"-I{rocalloc.include_dir()}"]
+    log = find_compiler("cuda").run(
+        [*flags, "-x", "cu", SOURCES / "kernels.hip", "-o", tmp_path / "kernels"], "compile"
+    )
+    frames = re.findall(r"(\d+) bytes stack frame, (\d+) bytes spill stores", log)
+    assert frames == [("0", "0")] * 3
+    assert max(map(int, re.findall(r"Used (\d+) registers", log))) <= 40
+
+
+def test_nvrtc_compiles_the_public_header(missing_tool):
+    try:
+        from cuda.bindings import nvrtc
+
+        nvrtc.nvrtcVersion()
+    except (ImportError, RuntimeError):
+        missing_tool("NVRTC, with cuda-bindings,")
+    source = (SOURCES / "public_calls.hip").read_bytes()
+    _, program = nvrtc.nvrtcCreateProgram(source, b"public_calls.cu", 0, [], [])
+    options = [option.encode() for option in (*rocalloc.compile_options(), "-arch=compute_75")]
+    (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
+    log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
+    nvrtc.nvrtcGetProgramLog(program, log)
+    assert (status, log.decode().strip("\0")) == (nvrtc.nvrtcResult.NVRTC_SUCCESS, "")
+    ptx = bytearray(nvrtc.nvrtcGetPTXSize(program)[1])
+    nvrtc.nvrtcGetPTX(program, ptx)
+    assert all(b".entry " + kernel in ptx for kernel in KERNELS)
+
+
+def test_hiprtc_compiles_the_public_header(missing_tool):
+    libraries = rocm_runtime(missing_tool) / "lib"
+    if find_spec("hip.hiprtc") is None:
+        missing_tool("hip-python")
+    options = [*rocalloc.compile_options(), "--offload-arch=gfx942"]
+    # hip-python finds hipRTC by the loader's path, which is fixed when a process starts.
+    result = subprocess.run(
+        [sys.executable, SOURCES / "with_hiprtc.py", SOURCES / "public_calls.hip", *options],
+        env={**os.environ, "LD_LIBRARY_PATH": str(libraries)},
+        capture_output=True,
+    )
+    assert result.returncode == 0, result.stderr.decode()
+    assert all(kernel + b".kd" in result.stdout for kernel in KERNELS)
