@@ -32,9 +32,15 @@ struct Tally {
 };
 
 ROCALLOC_DEVICE Call draw_call(const Program& program, Random& random, const Block& block) {
+  constexpr u64 kShortMove = 1024;
   u64 size = program.sizes[random.below(program.size_count)];
   const u32 choice = program.every_call ? random.below(8) : 0;
   if (choice % 2 == 1) size -= random.below(static_cast<u32>(size / 8));
+  // Copying and zeroing take time in proportion to the size, so long ones are rare in proportion.
+  const bool moves_bytes = block.pointer ? choice > 5 && block.size > kShortMove : choice == 5;
+  if (moves_bytes && size > kShortMove && !random.one_in(static_cast<u32>(size / kShortMove))) {
+    size = kShortMove >> random.below(6);
+  }
   const u64 alignment = u64{1} << random.below(random.one_in(4) ? 22 : 10);
   if (block.pointer) return {choice < 5 ? Op::free : Op::realloc, choice == 5 ? 0 : size};
   if (choice < 5) return {Op::malloc, size};
