@@ -23,6 +23,7 @@ namespace {
 constexpr u32 kOpcode = 7;
 constexpr u32 kBlock = 256;
 constexpr int kRuns = kEmulated ? 1 : 11;
+constexpr double kSamplingMicroseconds = 5e5;
 constexpr u32 kRoundTrips = kEmulated ? 50 : 2000;
 constexpr u32 kBusyWaves = kEmulated ? 16 : 2048;
 constexpr u32 kCallsPerBusyWave = kEmulated ? 8 : 200;
@@ -89,9 +90,13 @@ template <class Run, class Convert>
 void measure(Measurement measurement, const Run& run, const Convert& convert) {
   const runtime::DevicePtr<u32> wrong(static_cast<u32*>(runtime::allocate_device(sizeof(u32))));
   runtime::zero(wrong.get(), sizeof(u32));
-  for (int i = kEmulated ? 0 : -1; i < kRuns; ++i) {
-    const double microseconds = microseconds_of([&] { run(wrong.get()); });
-    if (i >= 0) measurement.samples.push_back(convert(microseconds));
+  const auto time = [&] { return microseconds_of([&] { run(wrong.get()); }); };
+  if (!kEmulated) time();
+  double spent = 0;
+  for (int i = 0; i < kRuns && spent < kSamplingMicroseconds; ++i) {
+    const double microseconds = time();
+    measurement.samples.push_back(convert(microseconds));
+    spent += microseconds;
   }
   u32 count = 0;
   runtime::copy(&count, wrong.get(), sizeof count);
