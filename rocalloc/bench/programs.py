@@ -1,5 +1,6 @@
 """Builds the benchmark programs, and says which rows each is to run."""
 
+import math
 import subprocess
 import sys
 import tempfile
@@ -31,6 +32,7 @@ class Job:
     rows: tuple[str, ...]
     is_adapter: bool = False
     takes_rows: bool = True
+    seconds: float = math.inf  # for all its rows
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class Adapters:
     headers: Sequence[Path] = ()
     include_dirs: Sequence[Path] = ()
     flags: Sequence[str] = ()
+    seconds: float = math.inf  # for each adapter
 
 
 def choose_allocators(named: Sequence[str], adapters: Adapters, backend: str) -> list[str]:
@@ -94,8 +97,8 @@ def build_jobs(
 
     def adapter_jobs(header: Path) -> list[Job]:
         program = _build_adapter(builder, header, adapters)
-        command = (str(program), *options)
-        return [Job(header.stem, command, _rows_of(program, heap_rows), is_adapter=True)]
+        command, own = (str(program), *options), _rows_of(program, heap_rows)
+        return [Job(header.stem, command, own, is_adapter=True, seconds=adapters.seconds)]
 
     def rpc_jobs() -> list[Job]:
         program = builder.program("bench-rpc", [folder / "rpc.hip"])

@@ -1,5 +1,6 @@
 """`rocalloc bench`."""
 
+import math
 from pathlib import Path
 from typing import Annotated
 
@@ -72,6 +73,15 @@ def bench(
             help="A compiler flag for the adapters; may be repeated.", rich_help_panel=_ADAPTERS
         ),
     ] = None,
+    adapter_time: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            max=86400,
+            help="Give each adapter this many seconds for all its rows.",
+            rich_help_panel=_ADAPTERS,
+        ),
+    ] = None,
     output: Annotated[
         Path | None,
         typer.Option(
@@ -124,7 +134,7 @@ def bench(
     if shrink not in (1, 2, 4, 8, 16, 32, 64):
         raise InputError(f"--shrink takes a power of two up to 64, not {shrink}")
     backend = select_backend(backend, emulate, schedule_seed)
-    adapters = programs.Adapters(adapter or (), include or (), flag or ())
+    adapters = programs.Adapters(adapter or (), include or (), flag or (), adapter_time or math.inf)
     allocators = programs.choose_allocators(allocator or (), adapters, backend)
     options = ["--shrink", str(shrink), *(["--runs", str(runs)] if runs else [])]
     builder = Builder(backend, progress=report_compiling)
