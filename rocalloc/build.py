@@ -18,17 +18,23 @@ SANITIZE_FLAGS = ("-fsanitize=address", "-fno-omit-frame-pointer", "-g", "-O1")
 
 @dataclass(frozen=True)
 class _Unit:
-    """One source file, as it is to be compiled."""
+    """What one run of the compiler turns into an object."""
 
-    source: Path
+    sources: tuple[Path, ...]
     flags: tuple[str, ...]
     include_dirs: tuple[Path, ...]
     inputs: tuple[Path, ...]
     inputs_digest: str
 
     @property
+    def path(self) -> Path:
+        """The one source, or the folder of several."""
+        return self.sources[0] if len(self.sources) == 1 else self.sources[0].parent
+
+    @property
     def key(self) -> str:
-        return cache.digest(self.source.name, self.flags, self.inputs_digest)
+        names = [source.name for source in self.sources]
+        return cache.digest(names, self.flags, self.inputs_digest)
 
 
 def _backend_and_archs(backend: str | None, archs: Sequence[str]) -> tuple[str, list[str]]:
@@ -53,7 +59,7 @@ class Builder:
     """One back end, set of architectures and source tree.
 
     `flags` go to every compile and link, the library's own included. `progress` is told the name
-    of each file that has to be compiled.
+    of each file or folder that has to be compiled.
     """
 
     def __init__(
@@ -138,26 +144,42 @@ class Builder:
         folders = (self.root, *include_dirs)
         return [
             _Unit(
-                source=source.absolute(),
-                flags=(*self.compiler.compile_flags(source), *self._flags, *flags),
+                sources=tuple(batch),
+                flags=(*self.compiler.compile_flags(batch[0]), *self._flags, *flags),
                 include_dirs=folders,
-                inputs=(source, *depends),
-                inputs_digest=cache.digest_with_includes((source, *depends), folders),
+                inputs=(*batch, *depends),
+                inputs_digest=cache.digest_with_includes((*batch, *depends), folders),
             )
-            for source in sources
+            for batch in self._batches(sources)
         ]
 
+    def _batches(self, sources: Iterable[Path]) -> Iterable[list[Path]]:
+        """The .cpp files of one folder of the library are compiled together.
+
+        Most of the time for each would go to the same standard headers.
+        """
+        batches: dict[Path, list[Path]] = {}
+        for source in map(Path.absolute, sources):
+            is_shared = source.suffix == ".cpp" and source.parent.parent == self.root
+            batches.setdefault(source.parent if is_shared else source, []).append(source)
+        return batches.values()
+
     def _compile(self, unit: _Unit, output: Path) -> str:
-        self._progress(unit.source.name)
+        self._progress(unit.path.name)
+        source = unit.path
+        if len(unit.sources) > 1:
+            source = output.with_name(f"{unit.path.name}.cpp")
+            names = (each.relative_to(self.root) for each in unit.sources)
+            source.write_text("".join(f"#include <{name}>\n" for name in names))
         includes = [f"-I{folder}" for folder in unit.include_dirs]
-        command = [*unit.flags, *includes, "-c", unit.source, "-o", output]
-        warnings = self.compiler.run(command, f"compile {unit.source}")
+        command = [*unit.flags, *includes, "-c", source, "-o", output]
+        warnings = self.compiler.run(command, f"compile {unit.path}")
         if cache.digest_with_includes(unit.inputs, unit.include_dirs) != unit.inputs_digest:
-            raise Error(f"{unit.source} or a header changed during the build: build again")
+            raise Error(f"{unit.path} or a header changed during the build: build again")
         return warnings
 
     def _object(self, unit: _Unit) -> Path:
-        name = f"objects/{unit.source.stem}-{cache.digest(self.compiler.identity, unit.key)}.o"
+        name = f"objects/{unit.path.stem}-{cache.digest(self.compiler.identity, unit.key)}.o"
         return cache.entry(name, lambda output: self._compile(unit, output))
 
     def _objects(self, units: Sequence[_Unit]) -> list[Path]:

@@ -54,6 +54,16 @@ def test_an_edit_rebuilds_only_what_includes_it(root):
     assert build(root) == (5, ["first.hip"])
 
 
+def test_the_cpp_files_of_a_folder_are_compiled_together(root):
+    (root / "sources.json").write_text(
+        json.dumps({"common": ["*/*.cpp"], "bindings": [], "cpu": []})
+    )
+    (root / "inner/one.cpp").write_text('int two();\nextern "C" int first() { return two(); }\n')
+    for value in (2, 3):
+        (root / "inner/two.cpp").write_text(f"int two() {{ return {value}; }}\n")
+        assert build(root) == (value, ["inner"])
+
+
 def test_flags_and_the_compiler_are_in_the_key(root, tmp_path, monkeypatch):
     build(root)
     assert build(root, flags=["-DEXTRA=10"]) == (11, ["first.hip", "second.cpp"])

@@ -38,7 +38,16 @@ def test_a_version_1_file_asks_for_the_same_blocks_on_every_back_end(backend):
     result = run_workload(*loader.load(HERE / "workloads" / "version1.yaml"), Builder(backend))
     assert result.error is None
     assert column(result, "calls")[:8] == [600, 153, 69, 399, 576, 97, 306, 423]
-    assert column(result, "requested_bytes")[:8] == [406878, 433806, 469687, 241162, 241162, 212689, 212689, 0]
+    assert column(result, "requested_bytes")[:8] == [
+        406878,
+        433806,
+        469687,
+        241162,
+        241162,
+        212689,
+        212689,
+        0,
+    ]
     assert column(result, "failed") == [0] * 8 + [300, 0, 0]
 
 
