@@ -18,10 +18,10 @@ _BLOCK = 256
 
 def measure(backend: str) -> dict[str, object]:
     blocks, calls, runs = (4, 4, 1) if backend == "cpu" else (256, 20, 11)
+    library = native.library(backend)  # first: the kernel's module links to it
     builder = Builder(backend)
     source = builder.root / "bench" / "rpc_handlers.hip"
     kernel = native.Module(builder.module("bench-rpc-handlers", [source]))
-    library = native.library(backend)
 
     with Server(backend) as server:
 
