@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from toolchains import cuda_include_dir, rocm_runtime
+from toolchains import SANITIZERS, cuda_include_dir, rocm_runtime
 
 from rocalloc.build import Builder
 
@@ -18,6 +18,7 @@ CASES = [
 ]
 ONLY = {
     "a_thread_with_no_context_is_left_with_none": "cuda",
+    "memory_that_the_host_could_not_copy_from_gives_a_fixed_heap": "rocm",
     "a_driver_that_hangs_in_the_probe_gives_a_fixed_heap": "rocm",
 }
 TOOLS = {"cuda": "nvcc", "rocm": "hipcc"}
@@ -31,6 +32,7 @@ def build(vendor, headers, flags):
     return builder.program(f"faults-{vendor}", sources, include_dirs=[headers], groups=["common"])
 
 
+@pytest.mark.parametrize("sanitizer", SANITIZERS)
 @pytest.mark.parametrize(
     ("vendor", "case"),
     [
@@ -40,8 +42,8 @@ def build(vendor, headers, flags):
         if ONLY.get(case, vendor) == vendor
     ],
 )
-def test_on_a_fake_driver(vendor, case, missing_tool, sanitizer_flags):
+def test_on_a_fake_driver(vendor, case, sanitizer, missing_tool):
     headers = cuda_include_dir() if vendor == "cuda" else rocm_runtime(missing_tool) / "include"
-    program = build(vendor, headers, sanitizer_flags)
+    program = build(vendor, headers, SANITIZERS[sanitizer])
     result = subprocess.run([program, case], capture_output=True, text=True, timeout=300)
     assert result.returncode == 0, result.stdout + result.stderr[-4000:]

@@ -5,6 +5,13 @@ import re
 import subprocess
 from pathlib import Path
 
+from rocalloc.build import SANITIZE_FLAGS
+
+# Tests that use the same flags share one build of the library.
+SANITIZERS = {
+    "address": SANITIZE_FLAGS,
+    "thread": ("-fsanitize=thread,undefined", "-fno-sanitize-recover=all", "-g1", "-O1"),
+}
 
 def cuda_include_dir():
     plan = subprocess.run(

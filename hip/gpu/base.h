@@ -86,6 +86,15 @@ ROCALLOC_HOST_DEVICE T afresh(T x) {
   return x;
 }
 
+// With no system header, NVRTC knows only the one spelling and other compilers only the other.
+ROCALLOC_HOST_DEVICE void copy_bytes(void* to, const void* from, usize bytes) {
+#ifdef __CUDACC_RTC__
+  memcpy(to, from, bytes);
+#else
+  __builtin_memcpy(to, from, bytes);
+#endif
+}
+
 // The u32 or u64 as wide as T.
 template <class T>
 using Word = typename Integer<T>::Word;

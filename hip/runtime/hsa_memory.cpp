@@ -4,6 +4,8 @@
 
 #if ROCALLOC_HSA_MAPS_MEMORY
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <array>
 #include <chrono>
@@ -75,7 +77,8 @@ hsa_amd_memory_pool_t coarse_grained_pool(hsa_agent_t agent) {
   throw Error("the device has no coarse-grained memory pool");
 }
 
-std::optional<hsa_agent_t> host_that_reaches(hsa_amd_memory_pool_t pool) {
+// HIP takes mapped memory for the host's, so the program's own hipMemcpy reads it with the CPU.
+hsa_agent_t host_that_reaches(hsa_amd_memory_pool_t pool) {
   std::vector<hsa_agent_t> agents;
   ROCALLOC_HSA(hsa_iterate_agents, append<hsa_agent_t>, &agents);
   for (const hsa_agent_t agent : agents) {
@@ -87,7 +90,7 @@ std::optional<hsa_agent_t> host_that_reaches(hsa_amd_memory_pool_t pool) {
                  HSA_AMD_AGENT_MEMORY_POOL_INFO_ACCESS, &access);
     if (access != HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED) return agent;
   }
-  return {};
+  throw Error("the host cannot address the device's memory, which needs a resizable BAR");
 }
 
 bool is_gfx12(hsa_agent_t agent) {
@@ -126,13 +129,10 @@ class VirtualMemory {
   using Handle = hsa_amd_vmem_alloc_handle_t;
 
   explicit VirtualMemory(hsa_agent_t agent)
-      : agent_(agent), pool_(coarse_grained_pool(agent)), settles_slowly_(is_gfx12(agent)) {
-    access_.push_back({HSA_ACCESS_PERMISSION_RW, agent});
-    // The program's own hipMemcpy reads this memory with the CPU.
-    if (const auto host = host_that_reaches(pool_)) {
-      access_.push_back({HSA_ACCESS_PERMISSION_RW, *host});
-    }
-  }
+      : agent_(agent),
+        pool_(coarse_grained_pool(agent)),
+        host_(host_that_reaches(pool_)),
+        settles_slowly_(is_gfx12(agent)) {}
 
   char* reserve(std::size_t bytes) const {
     void* address = nullptr;
@@ -165,12 +165,21 @@ class VirtualMemory {
   }
 
   static std::string unmap(char* address, std::size_t bytes) {
-    return complaint(hsa_amd_vmem_unmap(address, bytes), "hsa_amd_vmem_unmap");
+    const hsa_status_t status = hsa_amd_vmem_unmap(address, bytes);
+    // ROCm 6 gives the host's view back to the kernel. Whatever the program mapped there next would
+    // be overwritten when the heap grew again. Where the view was kept, this fails and does
+    // nothing.
+    static_cast<void>(mmap(address, bytes, PROT_NONE,
+                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1,
+                           0));
+    return complaint(status, "hsa_amd_vmem_unmap");
   }
 
   bool allow_access(char* address, std::size_t bytes) const {
+    const std::array<hsa_amd_memory_access_desc_t, 2> access{
+        {{HSA_ACCESS_PERMISSION_RW, agent_}, {HSA_ACCESS_PERMISSION_RW, host_}}};
     const hsa_status_t status =
-        hsa_amd_vmem_set_access(address, bytes, access_.data(), access_.size());
+        hsa_amd_vmem_set_access(address, bytes, access.data(), access.size());
     if (settles_slowly_) std::this_thread::sleep_for(kGfx12SettlingTime);
     return had_memory(status, "hsa_amd_vmem_set_access");
   }
@@ -178,8 +187,8 @@ class VirtualMemory {
  private:
   hsa_agent_t agent_;
   hsa_amd_memory_pool_t pool_;
+  hsa_agent_t host_;
   bool settles_slowly_;
-  std::vector<hsa_amd_memory_access_desc_t> access_;
 };
 
 // Between addresses that `agent` reaches.

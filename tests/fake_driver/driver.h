@@ -29,6 +29,9 @@ void set_capturing(bool capturing);
 // What is still held, and every misuse so far. Empty if all is well.
 std::string complaints();
 
+// False on a machine with no resizable BAR.
+inline bool host_reaches_devices = true;
+
 // The names that differ by vendor.
 extern const char* const kSetDeviceCall;
 extern const char* const kSetAccessCall;

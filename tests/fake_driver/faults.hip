@@ -102,6 +102,12 @@ __global__ void allocate_late(Heap heap, u32* started, void** block) {
   if (*block != nullptr) static_cast<char*>(*block)[8 * MiB - 1] = 1;
 }
 
+constexpr u32 kAddOne = 7;
+
+__global__ void call_host(rocalloc::Client host, int* value) {
+  *value = host.call<int>(kAddOne, *value);
+}
+
 }  // namespace
 
 TEST_CASE(each_failure_in_setting_up_or_closing_a_growing_heap_leaks_nothing) {
@@ -183,6 +189,21 @@ TEST_CASE(a_reset_that_fails_can_be_made_again) {
   CHECK(any_contains(failed, "DeviceSynchronize"));
 }
 
+TEST_CASE(each_failure_in_starting_or_closing_a_server_leaks_nothing) {
+  const auto failed = fail_each_call([] {
+    rocalloc::ServerOptions options;
+    options.device = 0;
+    std::optional<rocalloc::Server> server;
+    if (!attempt([&] { server.emplace(options); })) return;
+    server->handle<int, int>(kAddOne, [](int x) { return x + 1; });
+    const check::Buffer<int> value(std::vector<int>{41});
+    hipLaunchKernelGGL(call_host, dim3(1), dim3(1), 0, 0, server->client(), value.data());
+    CHECK_EQ(value.to_host().front(), 42);
+    CHECK(attempt([&] { server.reset(); }));
+  });
+  CHECK(any_contains(failed, "Malloc") && any_contains(failed, "Free"));
+}
+
 TEST_CASE(closing_waits_for_a_running_kernel_and_serves_its_growth) {
   {
     std::optional<HostHeap> owner(on_device_zero(0, 64 * MiB));
@@ -226,6 +247,17 @@ TEST_CASE(a_thread_with_no_context_is_left_with_none) {
   options.device = 1;
   HostHeap(options).trim();
   CHECK_EQ(fake::thread().device, fake::kNoDevice);
+}
+
+TEST_CASE(memory_that_the_host_could_not_copy_from_gives_a_fixed_heap) {
+  if (runtime::backend_name() != std::string("hip")) SKIP("only HIP copies through the BAR");
+  fake::host_reaches_devices = false;
+  rocalloc::Options options;
+  options.device = 1;
+  CHECK_THROWS(HostHeap(options), "resizable BAR): give it a limit");
+  options.limit = 8 * MiB;
+  CHECK_EQ(HostHeap(options).stats().committed_bytes, 8 * MiB);
+  fake::host_reaches_devices = true;
 }
 
 TEST_CASE(a_driver_that_hangs_in_the_probe_gives_a_fixed_heap) {

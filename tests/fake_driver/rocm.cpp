@@ -120,7 +120,9 @@ hsa_status_t hsa_amd_memory_pool_get_info(hsa_amd_memory_pool_t pool,
 
 hsa_status_t hsa_amd_agent_memory_pool_get_info(hsa_agent_t, hsa_amd_memory_pool_t,
                                                 hsa_amd_agent_memory_pool_info_t, void* value) {
-  return to_hsa(FAKE_CALL(give_as(value, HSA_AMD_MEMORY_POOL_ACCESS_DISALLOWED_BY_DEFAULT)));
+  return to_hsa(FAKE_CALL(give_as(value, fake::host_reaches_devices
+                                             ? HSA_AMD_MEMORY_POOL_ACCESS_DISALLOWED_BY_DEFAULT
+                                             : HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED)));
 }
 
 hsa_status_t hsa_amd_vmem_address_reserve(void** address, size_t bytes, uint64_t, uint64_t) {
@@ -147,12 +149,16 @@ hsa_status_t hsa_amd_vmem_map(void* address, size_t bytes, size_t,
   return to_hsa(FAKE_CALL(fake::map(address, bytes, handle.handle)));
 }
 
+// As in ROCm 6, this leaves a hole in the host's addresses.
 hsa_status_t hsa_amd_vmem_unmap(void* address, size_t bytes) {
-  return to_hsa(fake::unmap_call(__func__, address, bytes));
+  const Result result = fake::unmap_call(__func__, address, bytes);
+  if (result == Result::ok) munmap(address, bytes);
+  return to_hsa(result);
 }
 
 hsa_status_t hsa_amd_vmem_set_access(void* address, size_t bytes,
                                      const hsa_amd_memory_access_desc_t*, size_t) {
+  fake::expect(msync(address, bytes, MS_ASYNC) == 0, "the host could have reused these addresses");
   return to_hsa(FAKE_CALL(fake::allow_access(address, bytes)));
 }
 
