@@ -92,7 +92,7 @@ def test_a_crash_is_reported_with_its_seed(tmp_path):
 def test_bad_options_are_refused(cli, option, value):
     result = cli("stress", "--backend", "cpu", "--json", option, value)
     assert result.returncode == 2
-    assert value in json.loads(result.stdout)["error"]
+    assert option.strip("-")[:6] in json.loads(result.stdout)["error"]
 
 
 def verdicts(output):

@@ -35,21 +35,18 @@ W updated(Atomic atomic, W old, W value, W expected) {
   return value;
 }
 
-struct Effect {
-  u64 old;
-  bool changed;
-};
+using Effect = OrderChecker::Effect;
 
-// The host's own order is always strong: weak orders show only in the happens-before check. No word
+// The host's own order is always strong: weak orders show only with the order check on. No word
 // is both updated by a lane and written by the host, so an update need not lock the bus.
 template <class W>
 Effect perform(Atomic atomic, const void* address, u64 value, u64 expected) {
   auto* word = static_cast<W*>(const_cast<void*>(address));
   const W old = generic::load<acquire, system_scope>(word);
-  if (atomic.access == Access::load) return {old, false};
+  if (atomic.access == Access::load) return {old, old, false};
   const W result = updated<W>(atomic, old, W(value), W(expected));
   generic::store<release, system_scope>(word, result);
-  return {old, result != old};
+  return {old, result, atomic.access != Access::compare_exchange || old == expected};
 }
 
 Effect perform(Atomic atomic, const void* address, u64 value, u64 expected) {
@@ -75,8 +72,7 @@ Effect perform_and_check(Atomic atomic, const void* address, u64 value, u64 expe
   Effect effect{};
   check_order(*order, [&](u32 actor) {
     effect = perform(atomic, address, value, expected);
-    const bool failed = atomic.access == Access::compare_exchange && effect.old != expected;
-    order->atomic(actor, atomic, address, atomic.access != Access::load && !failed);
+    effect.before = order->atomic(actor, atomic, address, effect);
   });
   return effect;
 }
@@ -115,7 +111,7 @@ u64 execute(Instruction instruction, u64 value, u32 source) {
 u64 atomic(Atomic atomic, const void* address, u64 value, u64 expected) {
   const bool modifies =
       atomic.access == Access::update || atomic.access == Access::compare_exchange;
-  if (!in_kernel && !modifies) return perform_and_check(atomic, address, value, expected).old;
+  if (!in_kernel && !modifies) return perform_and_check(atomic, address, value, expected).before;
 
   Lane& lane = running_lane();
   if (reinterpret_cast<uptr>(address) & (atomic.bytes - 1u)) {
@@ -132,10 +128,11 @@ u64 atomic(Atomic atomic, const void* address, u64 value, u64 expected) {
 
   scheduler.before_atomic(atomic.access, address);
   const Effect effect = perform_and_check(atomic, address, value, expected);
-  lane.failed_at = modifies && !effect.changed ? address : nullptr;
-  if (effect.changed) scheduler.memory_changed();
+  const bool changed = effect.wrote && effect.after != effect.before;
+  lane.failed_at = modifies && !changed ? address : nullptr;
+  if (changed) scheduler.memory_changed();
   if (writes_host) scheduler.host_memory_written();
-  return effect.old;
+  return effect.before;
 }
 
 void fence(Order order, Scope scope) {

@@ -14,37 +14,63 @@ bool releases(Order order) { return order == Order::release || order == Order::a
 
 }  // namespace
 
-void OrderChecker::reset(u32 actors) {
+void OrderChecker::reset(u32 actors, u64 seed) {
   actors_.assign(actors, {});
   words_ = {};
+  all_released_ = {};
+  random_ = Random(seed);
   spans_.clear();
   race_.clear();
 }
 
 void OrderChecker::begin_thread(u32 actor, const hw::ThreadId& id) {
   const int epoch = actors_[actor].epoch + 1;
-  actors_[actor] = {id, epoch, epoch, {}, {}, {}};
+  actors_[actor] = {id, epoch, epoch, {}, {}, {}, all_released_};
 }
 
 void OrderChecker::release(u32 actor, Scope scope, ScopedClocks& into) {
   Actor& self = actors_[actor];
   self.known.set(actor, self.epoch++);
+  all_released_.join(self.known);
   if (actor != kHost) into.device.join(self.known);
   if (scope == Scope::system) into.system.join(self.known);
 }
 
-void OrderChecker::atomic(u32 actor, Atomic atomic, const void* address, bool wrote) {
+// Besides happens-before, a release anywhere and a later acquire anywhere suffice, as they do on
+// a GPU, whose fences wait for memory and do not look at addresses.
+bool OrderChecker::must_see(u32 actor, Witness witness) const {
+  const Actor& self = actors_[actor];
+  return witness.actor == actor ||
+         std::max(self.known[witness.actor], self.refreshed[witness.actor]) >= witness.epoch;
+}
+
+u64 OrderChecker::value_seen(u32 actor, Atomic atomic, RecentWrites& writes, Effect effect) {
+  const Witness self{actor, actors_[actor].epoch};
+  if (actor == kHost || acquires(atomic.order)) {
+    writes.settle();
+  } else if (atomic.access == Access::load) {
+    return writes.load(self, effect.before, random_,
+                       [&](Witness witness) { return must_see(actor, witness); });
+  } else {
+    writes.record(self, effect.before, effect.after);
+  }
+  return effect.before;
+}
+
+u64 OrderChecker::atomic(u32 actor, Atomic atomic, const void* address, Effect effect) {
   Actor& self = actors_[actor];
   const bool system = atomic.scope == Scope::system;
   const auto word = words_.find(address);
 
   if (word != words_.end() && atomic.access == Access::store) {
-    word->second = {};
+    word->second.clocks = {};
   } else if (word != words_.end() && !atomic.posted) {
     const bool at_once = acquires(atomic.order);
-    if (actor != kHost) (at_once ? self.known : self.observed.device).join(word->second.device);
-    if (system) (at_once ? self.known : self.observed.system).join(word->second.system);
+    const ScopedClocks& clocks = word->second.clocks;
+    if (actor != kHost) (at_once ? self.known : self.observed.device).join(clocks.device);
+    if (system) (at_once ? self.known : self.observed.system).join(clocks.system);
   }
+  if (acquires(atomic.order)) self.refreshed = all_released_;
 
   const auto first = reinterpret_cast<uptr>(address);
   for (auto span = first_span_after(first);
@@ -52,11 +78,17 @@ void OrderChecker::atomic(u32 actor, Atomic atomic, const void* address, bool wr
     require_order(span->second.write, "write", actor, "atomic access", first);
   }
 
-  if (!wrote) return;
-  ScopedClocks& clocks = word != words_.end() ? word->second : words_[address];
-  if (releases(atomic.order)) release(actor, atomic.scope, clocks);
-  clocks.device.join(self.released.device);
-  if (system) clocks.system.join(self.released.system);
+  // No result shows when a posted update has landed, so an ordinary write must be ordered after it.
+  if (atomic.posted) plain_access(actor, address, atomic.bytes, false);
+
+  if (word == words_.end() && !effect.wrote) return effect.before;
+  auto& [clocks, writes] = word != words_.end() ? word->second : words_[address];
+  if (effect.wrote) {
+    if (releases(atomic.order)) release(actor, atomic.scope, clocks);
+    clocks.device.join(self.released.device);
+    if (system) clocks.system.join(self.released.system);
+  }
+  return value_seen(actor, atomic, writes, effect);
 }
 
 void OrderChecker::fence(u32 actor, Order order, Scope scope) {
@@ -64,6 +96,7 @@ void OrderChecker::fence(u32 actor, Order order, Scope scope) {
   if (acquires(order)) {
     self.known.join(self.observed.device);
     self.observed.device = {};
+    self.refreshed = all_released_;
     if (scope == Scope::system) self.known.join(self.observed.system);
   }
   if (releases(order)) release(actor, scope, self.released);
@@ -74,7 +107,12 @@ void OrderChecker::synchronize(u32 first_actor, u64 mask) {
   VectorClock all;
   for_each_lane(mask, [&](u32 i) { all.join(actors_[first_actor + i].known); });
   for_each_lane(mask, [&](u32 i) { all.set(first_actor + i, actors_[first_actor + i].epoch++); });
-  for_each_lane(mask, [&](u32 i) { actors_[first_actor + i].known = all; });
+  VectorClock refreshed;
+  for_each_lane(mask, [&](u32 i) { refreshed.join(actors_[first_actor + i].refreshed); });
+  for_each_lane(mask, [&](u32 i) {
+    actors_[first_actor + i].known = all;
+    actors_[first_actor + i].refreshed = refreshed;
+  });
 }
 
 void OrderChecker::plain_access(u32 actor, const void* address, usize bytes, bool writes) {

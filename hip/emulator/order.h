@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "device.h"
+#include "stale_loads.h"
 #include "vector_clock.h"
 
 namespace rocalloc::detail::emulator {
@@ -27,13 +28,18 @@ class OrderChecker {
   [[nodiscard]] std::unique_lock<std::mutex> lock() { return std::unique_lock(mutex_); }
 
   // Forgets everything: the start and end of a launch order all that came before them.
-  void reset(u32 actors);
+  void reset(u32 actors, u64 seed = 0);
 
   // A new thread takes the actor's place, knowing nothing.
   void begin_thread(u32 actor, const hw::ThreadId& id);
 
-  // `wrote` is false for a load and for a compare-and-swap that failed.
-  void atomic(u32 actor, Atomic atomic, const void* address, bool wrote);
+  struct Effect {
+    u64 before;
+    u64 after;
+    bool wrote;  // false for a load and for a compare-and-swap that failed
+  };
+  // Returns what the atomic gives its caller, which for a relaxed load may be stale.
+  u64 atomic(u32 actor, Atomic atomic, const void* address, Effect effect);
   void fence(u32 actor, Order order, Scope scope);
   void plain_access(u32 actor, const void* address, usize bytes, bool writes);
   // Orders the lanes of `mask` with each other. Takes the lock itself.
@@ -55,6 +61,12 @@ class OrderChecker {
     VectorClock known;
     ScopedClocks released;  // as of its last release fence
     ScopedClocks observed;  // what its next acquire fence will take
+    VectorClock refreshed;  // all that had been released, anywhere, at its last acquire
+  };
+
+  struct Word {
+    ScopedClocks clocks;
+    RecentWrites writes;
   };
 
   struct Event {
@@ -72,6 +84,8 @@ class OrderChecker {
   using Spans = std::map<uptr, Span>;
 
   void release(u32 actor, Scope scope, ScopedClocks& into);
+  bool must_see(u32 actor, Witness witness) const;
+  u64 value_seen(u32 actor, Atomic atomic, RecentWrites& writes, Effect effect);
   void require_order(const Event& earlier, const char* earlier_kind, u32 actor, const char* kind,
                      uptr address);
   Spans::iterator first_span_after(uptr address);
@@ -79,7 +93,9 @@ class OrderChecker {
 
   std::mutex mutex_;
   std::vector<Actor> actors_;
-  std::unordered_map<const void*, ScopedClocks> words_;
+  std::unordered_map<const void*, Word> words_;
+  VectorClock all_released_;
+  Random random_;
   Spans spans_;
   std::string race_;
 };

@@ -92,7 +92,7 @@ void Scheduler::begin(const Launch& launch, const Settings& settings, u64 schedu
   hold_.begin_launch(random_, waves * rules_.size);
   if (rules_.order) {
     const auto locked = order_.lock();
-    order_.reset(1 + waves * rules_.size);
+    order_.reset(1 + waves * rules_.size, ~schedule);
     checking_.store(true, std::memory_order_release);
   }
   while (slots_.size() < waves) slots_.push_back(std::make_unique<Wave>());

@@ -3,6 +3,7 @@
 
 #ifdef ROCALLOC_CPU
 #include <functional>
+#include <set>
 #include <utility>
 
 namespace {
@@ -259,5 +260,55 @@ TEST_CASE(a_lock_orders_many_waves_under_every_seed) {
     });
     CHECK_EQ(memory.data[0], 100);
   });
+}
+
+namespace {
+
+// The values that `reader` returns over many seeds, when it runs after `writer` in another wave.
+// Both start before the first write, and their turns are kept by means that order nothing.
+std::set<u32> values_read(const Step& writer, const std::function<u32()>& reader) {
+  std::set<u32> values;
+  for_each_seed(40, checking(), [&] {
+    memory = {};
+    bool written = false;
+    run(2, 1, [&](u32 thread) {
+      if (thread == 0) writer(), written = true;
+      while (!written) hw::sleep(10);
+      if (thread == 1) values.insert(reader());
+    });
+  });
+  return values;
+}
+
+u32 count_up() { return hw::fetch_add<relaxed, device_scope>(&memory.flag, 1); }
+u32 peek() { return hw::load<relaxed, device_scope>(&memory.flag); }
+
+const Step kCountsToTwo = [] { count_up(), count_up(); };
+const Step kCountsToTwoAndReleases = [] { kCountsToTwo(), fence<release>(); };
+
+}  // namespace
+
+TEST_CASE(a_relaxed_load_may_be_stale_unless_both_sides_fence) {
+  const auto acquire_and_peek = [] { return fence<acquire>(), peek(); };
+  CHECK(values_read(kCountsToTwo, acquire_and_peek) == std::set<u32>{0, 1, 2});
+  CHECK(values_read(kCountsToTwoAndReleases, peek) == std::set<u32>{0, 1, 2});
+  CHECK(values_read(kCountsToTwoAndReleases, acquire_and_peek) == std::set<u32>{2});
+}
+
+TEST_CASE(an_update_is_never_stale_and_a_lane_never_goes_back_in_time) {
+  CHECK(values_read(kCountsToTwo, count_up) == std::set<u32>{2});
+  CHECK(values_read(kCountsToTwo, [] { return count_up(), peek(); }) == std::set<u32>{3});
+  const auto goes_back = [] {
+    const u32 first = peek();
+    return u32{peek() < first};
+  };
+  CHECK(values_read(kCountsToTwo, goes_back) == std::set<u32>{0});
+}
+
+TEST_CASE(a_plain_write_must_follow_a_posted_update_to_its_word) {
+  const Step post = [] { hw::post_or<device_scope>(&memory.data[1], 1); };
+  CHECK(race_in_turn({post, write}));
+  CHECK(!race_in_turn({post, read}));
+  CHECK(!race_in_turn({[&] { post(), publish<release>(); }, [] { observe<acquire>(), write(); }}));
 }
 #endif
