@@ -1,137 +1,155 @@
-"""Tests the tests: applies one mistake at a time to a copy of hip/, and runs them on the emulator.
+"""Tests the tests: switches on one mistake at a time, and runs tests until one fails.
 
 Exit status: 0 if each mutant was caught, else 1.
 """
 
 import argparse
+import functools
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
-from mutants import StaleMistake, find_mutants
+from mutants import StaleMistake, plant, read_table
 
-from rocalloc import BuildError
 from rocalloc.backends import EMULATIONS
 from rocalloc.build import Builder
 from rocalloc.stress import describe_failure
 
 REPOSITORY = Path(__file__).resolve().parents[2]
-STRESS = "hip/stress/stress.hip"
-TIMEOUT_SECONDS = 240
+NATIVE = REPOSITORY / "tests" / "native"
+STRESS = REPOSITORY / "hip" / "stress" / "stress.hip"
+SCHEDULES = 3000
+SCHEDULES_IN_BATCH = 50
+SKIP_STATUS = 77
+TIMEOUT_SECONDS = 300
 
 
-def judges(tree, file):
-    """The test programs that can tell on a mistake in `file`, the likeliest first."""
+class BrokenTest(Exception):
+    pass
 
-    def native(pattern):
-        return sorted(tree.glob(f"tests/native/{pattern}.hip"))
 
-    heap = [tree / STRESS, *native("heap_races"), *native("heap_*"), *native("check*")]
+@dataclass(frozen=True)
+class Trial:
+    source: Path
+    mode: str
+    arguments: tuple[str, ...]
+
+    def __str__(self):
+        return f"{self.source.stem} {self.arguments[0]}, {self.mode}"
+
+
+def native_trials(*patterns):
+    for pattern in patterns:
+        for source in sorted(NATIVE.glob(f"{pattern}.hip")):
+            cases = re.findall(r"^TEST_CASE\((\w+)\)", source.read_text(), re.MULTILINE)
+            for mode in reversed(EMULATIONS):
+                yield from (Trial(source, mode, (case,)) for case in cases)
+
+
+def stress_trials(first, end):
+    for seed in range(first, end, SCHEDULES_IN_BATCH):
+        for mode in reversed(EMULATIONS):
+            yield Trial(STRESS, mode, (str(seed), str(SCHEDULES_IN_BATCH), "inf"))
+
+
+def trials_for(file, schedules):
+    """The tests that can tell on a mistake in `file`, the likeliest first."""
     if file.startswith("gpu/"):
-        chosen = native("primitives*") + native("wave*")
-    elif "check" in file:
-        chosen = native("check*")
-    elif file.startswith("rpc") and file != "rpc/mailbox.h":
-        chosen = native("rpc*")
-    else:
-        chosen = heap
-    return list(dict.fromkeys(chosen))
+        return native_trials("primitives")
+    if "check" in file:
+        return native_trials("check*")
+    if file.startswith("rpc") and file != "rpc/mailbox.h":
+        return native_trials("rpc_*")
+    first = min(schedules, 2 * SCHEDULES_IN_BATCH)
+    return [
+        *stress_trials(0, first),
+        *native_trials("heap_races"),
+        *stress_trials(first, schedules),
+    ]
 
 
-def build(tree, source, library):
-    builder = Builder("cpu", root=tree / "hip")
-    if not library:
-        return builder.program(source.stem, [source])
-    link = [str(library), f"-Wl,-rpath,{library.parent}"]
-    return builder.program(source.stem, [source], groups=(), link_flags=link)
+class Laboratory:
+    """A copy of the sources with every mutant in it. Each program is built once, when needed."""
 
+    def __init__(self, folder):
+        self._root = Path(shutil.copytree(REPOSITORY / "hip", folder / "hip"))
+        self.mutants = plant(self._root, read_table("mistakes.yaml"))
+        self._program = functools.cache(self._build)
 
-def complaint(tree, source, library, schedules):
-    """How the program failed, in any mode; None if it passed."""
-    program = build(tree, source, library)
-    arguments = ["0", str(schedules), "inf"] if source == tree / STRESS else []
-    for mode in reversed(EMULATIONS):
+    def _build(self, source):
+        if source == STRESS:
+            source = self._root / "stress" / STRESS.name
+        return Builder("cpu", root=self._root).program(source.stem, [source])
+
+    def _complaint(self, trial, mutant_number):
+        settings = {
+            "ROCALLOC_MUTANT": str(mutant_number),
+            "ROCALLOC_EMULATE": trial.mode,
+            "ROCALLOC_CHECK_ORDER": "1",
+        }
         try:
             done = subprocess.run(
-                [program, *arguments],
-                env={**os.environ, "ROCALLOC_EMULATE": mode, "ROCALLOC_CHECK_ORDER": "1"},
+                [self._program(trial.source), *trial.arguments],
+                env={**os.environ, **settings},
                 capture_output=True,
                 text=True,
                 errors="replace",
                 timeout=TIMEOUT_SECONDS,
             )
         except subprocess.TimeoutExpired:
-            return f"{source.stem}, {mode}: it hung"
-        if done.returncode not in (0, 77):
-            failures = [line for line in done.stdout.splitlines() if line.startswith("FAIL")]
-            why = describe_failure(done.returncode, "\n".join([*failures, done.stderr]))
-            return f"{source.stem}, {mode}: {why.splitlines()[0][:160]}"
-    return None
+            return "it hung"
+        if done.returncode in (0, SKIP_STATUS):
+            return None
+        failures = re.findall(r"^FAIL \w+: (.*)", done.stdout, re.MULTILINE)
+        return describe_failure(done.returncode, "\n".join([*failures, done.stderr]))
 
-
-def try_mutant(mutant, original, library, schedules):
-    with tempfile.TemporaryDirectory(dir=original.parent) as scratch:
-        tree = Path(scratch)
-        shutil.copytree(original, tree, dirs_exist_ok=True)
-        (tree / "hip" / mutant.file).write_text(mutant.text)
-        # A change to device code alone leaves the library as it was, and spares its rebuilding.
-        is_device_code = mutant.file.endswith(".h") and mutant.file != "rpc/mailbox.h"
-        try:
-            for source in judges(tree, mutant.file):
-                if why := complaint(tree, source, library if is_device_code else None, schedules):
-                    return "caught", why
-        except BuildError as error:
-            return "BROKEN", str(error)
-    return "SURVIVED", ""
+    def catch(self, mutant, schedules=SCHEDULES):
+        """Which test fails with this mutant and passes without it, and how; None if none does."""
+        for trial in trials_for(mutant.file, schedules):
+            if complaint := self._complaint(trial, mutant.number):
+                if anyway := self._complaint(trial, 0):
+                    raise BrokenTest(f"{trial} fails with no mutant too: {anyway}")
+                return f"{trial}: {complaint.splitlines()[0][:160]}"
+        return None
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", help="only mutants with one of these in their names")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--schedules", type=int, default=500, help="of stress, in each mode")
+    parser.add_argument("--schedules", type=int, default=SCHEDULES, help="of stress, in each mode")
     parser.add_argument("--list", action="store_true", help="name the mutants; run nothing")
     options = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(options.jobs) as pool:
-        original = Path(scratch, "original")
-        for folder in ("hip", "tests/native"):
-            shutil.copytree(REPOSITORY / folder, original / folder)
-        try:
-            mutants = find_mutants(original / "hip")
-        except StaleMistake as error:
-            return f"a listed mistake no longer applies: {error}"
-        mutants = [m for m in mutants if any(word in m.name for word in options.words or [""])]
+        laboratory = Laboratory(Path(scratch))
+        words = options.words or [""]
+        mutants = [each for each in laboratory.mutants if any(w in each.name for w in words)]
         if not mutants:
             return "no mutant has such a name: see --list"
         if options.list:
             print(*(mutant.name for mutant in mutants), sep="\n")
             return 0
 
-        os.environ["ROCALLOC_CACHE_DIR"] = str(Path(scratch, "cache"))
-        library = Builder("cpu", root=original / "hip").library()
-        sources = {source for mutant in mutants for source in judges(original, mutant.file)}
-        # If the tests fail with no mistake applied, they would seem to catch every one.
-        controls = [
-            pool.submit(complaint, original, s, library, options.schedules) for s in sources
-        ]
-        trials = [pool.submit(try_mutant, m, original, library, options.schedules) for m in mutants]
-        if failures := [why for control in controls if (why := control.result())]:
-            pool.shutdown(cancel_futures=True)
-            return "the tests fail as they are:\n" + "\n".join(failures)
-
         caught = 0
-        for mutant, trial in zip(mutants, trials, strict=True):
-            verdict, why = trial.result()
-            caught += verdict == "caught"
-            print(f"{verdict:<9}{mutant.name}  {why}", flush=True)
+        verdicts = pool.map(lambda mutant: laboratory.catch(mutant, options.schedules), mutants)
+        for mutant, how in zip(mutants, verdicts, strict=True):
+            caught += how is not None
+            print(
+                f"caught   {mutant.name}  {how}" if how else f"SURVIVED {mutant.name}", flush=True
+            )
     print(f"{caught} of {len(mutants)} mutants were caught")
     return 0 if caught == len(mutants) else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    try:
+        sys.exit(main())
+    except (StaleMistake, BrokenTest) as error:
+        sys.exit(str(error))

@@ -1,26 +1,28 @@
-"""The mutants still apply. mutate.py runs them, which takes too long for every change."""
-
-import shutil
+"""The listed mistakes are caught. mutate.py also weakens every order, which takes minutes."""
 
 import pytest
-from mutants import StaleMistake, find_mutants, weakened_orders
+from mutants import StaleMistake, plant, read_table
+from mutate import Laboratory
 
-from rocalloc import include_dir
+
+@pytest.fixture(scope="module")
+def laboratory(tmp_path_factory):
+    return Laboratory(tmp_path_factory.mktemp("mutants"))
 
 
-def test_every_mutant_changes_the_sources_in_its_own_way():
-    mutants = find_mutants(include_dir())
-    assert len({mutant.name for mutant in mutants}) == len(mutants)
-    assert len({mutant.text for mutant in mutants}) == len(mutants)
-    for mutant in mutants:
-        assert mutant.text != (include_dir() / mutant.file).read_text(), mutant.name
+@pytest.mark.cpu
+@pytest.mark.one_mode
+@pytest.mark.usefixtures("backend")
+@pytest.mark.parametrize("name", [entry["name"] for entry in read_table("mistakes.yaml")])
+def test_a_known_mistake_is_caught(laboratory, name):
+    (mutant,) = [each for each in laboratory.mutants if each.name == name]
+    assert laboratory.catch(mutant)
 
 
 def test_a_mistake_whose_text_is_gone_is_an_error(tmp_path):
-    shutil.copytree(include_dir(), tmp_path, dirs_exist_ok=True)
-    (tmp_path / "gpu" / "amd.h").write_text("")
-    with pytest.raises(StaleMistake, match="readfirstlane"):
-        find_mutants(tmp_path)
+    (tmp_path / "rocalloc.h").write_text("int kept;\n")
+    with pytest.raises(StaleMistake, match=r"slip: .* has its text 0 times"):
+        plant(tmp_path, [{"name": "slip", "file": "rocalloc.h", "replace": "gone", "with": ""}])
 
 
 def test_each_order_scope_and_sync_is_weakened(tmp_path):
@@ -30,12 +32,14 @@ def test_each_order_scope_and_sync_is_weakened(tmp_path):
         "  hw::fence<acq_rel, device_scope>();\n"
         "  hw::store<relaxed, device_scope>(word, 0);\n"
         "  hw::store<release, system_scope>(word, 1);\n"
+        "  gpu::sync_lanes(mask);\n"
         "}\n"
     )
-    assert [mutant.name.split(":", 1)[1] for mutant in weakened_orders(tmp_path)] == [
+    assert [mutant.name.removeprefix("rocalloc.h:") for mutant in plant(tmp_path, [])] == [
+        "hand_over:no-sync",
         "hand_over:fence-acq_rel-to-acquire",
         "hand_over:fence-acq_rel-to-release",
         "hand_over:store-release-to-relaxed",
         "hand_over:store-system-to-device",
-        "hand_over:no-sync",
+        "hand_over:no-sync-2",
     ]
