@@ -128,8 +128,8 @@ class Link {
     if (!(state & PortLock::kUnanswered)) return true;
     // Pairs with the release in Worker::answer.
     if (ticket_in(hw::load<acquire, system_scope>(&inbox->answer)) == ticket_) return true;
-    // Pairs with the next owner's acquire, above.
-    hw::store<release, device_scope>(&lock->state, state);
+    // The next owner too must acquire the answer, which follows all that the last owner did.
+    hw::store<relaxed, device_scope>(&lock->state, state);
     return false;
   }
 

@@ -38,14 +38,7 @@ constexpr u32 kMaxPackedBytes = 128;
 // Enough that a window's copy, not its round trip, sets a stream's speed.
 constexpr u32 kBufferBytes = 32 << 10;
 
-// With no system header, NVRTC knows only the one spelling and other compilers only the other.
-ROCALLOC_HOST_DEVICE void copy_bytes(void* to, const void* from, usize bytes) {
-#ifdef __CUDACC_RTC__
-  memcpy(to, from, bytes);
-#else
-  __builtin_memcpy(to, from, bytes);
-#endif
-}
+using hw::copy_bytes;
 
 // The widest access that a lane makes.
 struct alignas(16) Unit {
