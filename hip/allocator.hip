@@ -2,9 +2,12 @@
 #include <algorithm>
 #include <cstdio>
 #include <mutex>
+#include <optional>
 #include <string>
+#include <type_traits>
 #include <utility>
 
+#include "host/checker.h"
 #include "host/survey.h"
 #include "rocalloc_compat.h"
 #include "rocalloc_host.h"
@@ -45,7 +48,7 @@ void check_heap_size(const char* name, std::size_t bytes) {
   }
 }
 
-std::unique_ptr<Backing> make_backing(const Options& options, int device) {
+std::unique_ptr<Backing> make_backing(const Options& options, int device, bool is_checked) {
   const bool has_limit = options.limit != Options::kDeviceMemory;
   const std::size_t limit = has_limit ? options.limit : runtime::device_info(device).total_bytes;
   check_heap_size("a limit", limit);
@@ -53,23 +56,24 @@ std::unique_ptr<Backing> make_backing(const Options& options, int device) {
     throw Error("an initial size of " + describe(options.initial) + " is above the limit of " +
                 describe(limit));
   }
-  if (options.initial == limit) return make_fixed_backing(nullptr, limit, device);
+  if (options.initial == limit) return make_fixed_backing(nullptr, limit, device, is_checked);
 
   const std::string obstacle = runtime::why_growth_is_unavailable();
-  if (obstacle.empty()) return make_growing_backing(options.initial, limit, device);
+  if (obstacle.empty()) return make_growing_backing(options.initial, limit, device, is_checked);
   if (!has_limit) throw Error("a heap cannot grow here (" + obstacle + "): give it a limit");
   std::fprintf(stderr, "rocalloc: warning: a heap cannot grow here (%s), so all %s are committed\n",
                obstacle.c_str(), describe(limit).c_str());
-  return make_fixed_backing(nullptr, limit, device);
+  return make_fixed_backing(nullptr, limit, device, is_checked);
 }
 
-std::unique_ptr<Backing> make_backing(void* buffer, std::size_t bytes, int device) {
+std::unique_ptr<Backing> make_backing(void* buffer, std::size_t bytes, int device,
+                                      bool is_checked) {
   check_heap_size("a buffer", bytes);
   if (buffer == nullptr || !runtime::is_device_memory(buffer, bytes)) {
     throw Error("the buffer is not " + describe(bytes) + " of device " + std::to_string(device) +
                 "'s memory");
   }
-  return make_fixed_backing(buffer, bytes, device);
+  return make_fixed_backing(buffer, bytes, device, is_checked);
 }
 
 }  // namespace
@@ -82,21 +86,24 @@ class HostHeap::Owner {
   template <class MakeBacking>
   Owner(const Options& options, const MakeBacking& make) : device_(choose_device(options)) {
     const runtime::DeviceScope scope(device_);
-    backing_ = make(device_);
+    backing_ = make(device_, is_checking_wanted(options));
     reset();
+    if (plan().handle.is_checked()) checker_.emplace(*backing_);
   }
 
   Owner(const Owner&) = delete;
   Owner& operator=(const Owner&) = delete;
 
   ~Owner() {
-    try {
+    if (checker_) {
+      closing([this] { at_rest([this] { checker_->print_last_report(survey()); }); });
+      checker_->forget_blocks();
+    }
+    closing([this] {
       const runtime::DeviceScope scope(device_);
       const std::unique_ptr<Backing> released = std::move(backing_);
       runtime::synchronize();
-    } catch (const Error& error) {
-      std::fprintf(stderr, "rocalloc: while closing a heap: %s\n", error.what());
-    }
+    });
   }
 
   int device() const { return device_; }
@@ -106,7 +113,7 @@ class HostHeap::Owner {
 
   // Runs `work` once the device is idle and both sides agree on what is committed.
   template <class Work>
-  auto at_rest(const Work& work) {
+  std::invoke_result_t<const Work&> at_rest(const Work& work) {
     const std::lock_guard lock(mutex_);
     const runtime::DeviceScope scope(device_);
     runtime::synchronize();
@@ -114,7 +121,31 @@ class HostHeap::Owner {
     return work();
   }
 
+  Stats stats() const {
+    const Survey seen = survey();
+    Stats stats = seen.stats();
+    if (checker_) checker_->leave_out_guards(stats, seen.blocks());
+    stats.committed_bytes = backing_->committed_bytes();
+    stats.host_calls = backing_->host_calls();
+    return stats;
+  }
+
+  std::vector<Span> blocks() const {
+    return checker_ ? checker_->without_guards(survey().blocks()) : survey().blocks();
+  }
+
+  void verify() {
+    if (checker_) checker_->throw_for_faults();
+    const Survey seen = survey();
+    seen.verify();
+    if (checker_) checker_->without_guards(seen.blocks());  // throws if the two records disagree
+  }
+
   void reset() {
+    if (checker_) {
+      checker_->collect_faults();
+      checker_->forget_blocks();
+    }
     runtime::zero(plan().start, plan().table_bytes());
     Control control{};
     control.layout = plan().layout;
@@ -122,6 +153,7 @@ class HostHeap::Owner {
   }
 
   std::size_t trim() {
+    if (checker_) checker_->collect_faults();
     constexpr unsigned kEvictingWaves = 16;
     hipLaunchKernelGGL(empty_slots, dim3(kEvictingWaves), dim3(1), 0, 0, plan().handle);
     runtime::synchronize();
@@ -137,17 +169,33 @@ class HostHeap::Owner {
       }
       return true;
     };
-    try {
-      backing_->trim(is_free);
-    } catch (const Error&) {
+    const auto publish = [&] {
+      if (checker_) checker_->shut_unmapped_ledgers();
       publish_pages(control, free_pages);
+    };
+    try {
+      // Withdrawn first, so that no failure can leave the device with unmapped pages to give out.
+      runtime::zero(plan().handle.page_set(PageSet::kFreePages),
+                    plan().handle.set_words() * sizeof(u64));
+      backing_->trim(is_free);
+      publish();
+    } catch (const Error&) {
+      publish();
       throw;
     }
-    publish_pages(control, free_pages);
     return before - backing_->committed_bytes();
   }
 
  private:
+  template <class Work>
+  static void closing(const Work& work) noexcept {
+    try {
+      work();
+    } catch (const std::exception& error) {
+      std::fprintf(stderr, "rocalloc: while closing a heap: %s\n", error.what());
+    }
+  }
+
   Control* control() const { return plan().handle.operator->(); }
   Control read_control() const { return download(control(), 1).front(); }
 
@@ -193,15 +241,18 @@ class HostHeap::Owner {
   int device_;
   std::mutex mutex_;
   std::unique_ptr<Backing> backing_;
+  std::optional<Checker> checker_;
 };
 
 HostHeap::HostHeap(const Options& options)
-    : owner_(std::make_unique<Owner>(options,
-                                     [&](int device) { return make_backing(options, device); })) {}
+    : owner_(std::make_unique<Owner>(options, [&](int device, bool is_checked) {
+        return make_backing(options, device, is_checked);
+      })) {}
 
 HostHeap::HostHeap(void* buffer, std::size_t bytes, const Options& options)
-    : owner_(std::make_unique<Owner>(
-          options, [&](int device) { return make_backing(buffer, bytes, device); })) {}
+    : owner_(std::make_unique<Owner>(options, [&](int device, bool is_checked) {
+        return make_backing(buffer, bytes, device, is_checked);
+      })) {}
 
 HostHeap::HostHeap(HostHeap&&) noexcept = default;
 HostHeap& HostHeap::operator=(HostHeap&&) noexcept = default;
@@ -217,16 +268,11 @@ Heap HostHeap::heap() const { return Heap(owner().plan().handle.pointer()); }
 int HostHeap::device() const { return owner().device(); }
 
 Stats HostHeap::stats() const {
-  return owner().at_rest([this] {
-    Stats stats = owner().survey().stats();
-    stats.committed_bytes = owner().backing().committed_bytes();
-    stats.host_calls = owner().backing().host_calls();
-    return stats;
-  });
+  return owner().at_rest([this] { return owner().stats(); });
 }
 
 void HostHeap::verify() const {
-  owner().at_rest([this] { owner().survey().verify(); });
+  owner().at_rest([this] { owner().verify(); });
 }
 
 std::size_t HostHeap::trim() {
@@ -249,7 +295,7 @@ std::vector<Span> HostHeap::regions() const {
 }
 
 std::vector<Span> HostHeap::blocks() const {
-  return owner().at_rest([this] { return owner().survey().blocks(); });
+  return owner().at_rest([this] { return owner().blocks(); });
 }
 
 }  // namespace rocalloc

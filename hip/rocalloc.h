@@ -4,6 +4,7 @@
 // heap/allocate.h and heap/release.h are the places to start reading.
 #pragma once
 
+#include "checked/checks.h"
 #include "gpu_utils.h"
 #include "heap/allocate.h"
 #include "heap/release.h"
@@ -26,9 +27,7 @@ class Heap {
     return counted(allocate(gpu::lane_mask(), bytes), bytes != 0);
   }
 
-  ROCALLOC_DEVICE void free(void* block) const {
-    detail::release_block(heap(), gpu::lane_mask(), block);
-  }
+  ROCALLOC_DEVICE void free(void* block) const { release(gpu::lane_mask(), block); }
 
   // Zeroed. Null if the product overflows.
   ROCALLOC_DEVICE void* calloc(detail::usize count, detail::usize size) const {
@@ -36,7 +35,7 @@ class Heap {
     const bool overflows = (count | size) >> 32 != 0 && size != 0 && count > kMaxSize / size;
     const detail::usize bytes = overflows ? kMaxSize : count * size;
     void* const block = allocate(mask, bytes);
-    detail::transfer(mask, block, nullptr, block != nullptr ? bytes : 0);
+    transfer(mask, block, nullptr, block != nullptr ? bytes : 0);
     return counted(block, bytes != 0);
   }
 
@@ -44,12 +43,15 @@ class Heap {
   ROCALLOC_DEVICE void* realloc(void* block, detail::usize bytes) const {
     const detail::u64 mask = gpu::lane_mask();
     const detail::usize usable = usable_size(block);
+    if (heap().is_checked() && block != nullptr && usable == 0) bytes = 0;  // a bad free, then
     const bool fits = bytes != 0 && bytes <= usable;
     const bool stays = fits && (bytes >= usable / 2 || usable <= detail::kMinAlignment);
     void* const moved = allocate(mask, stays ? 0 : bytes);
-    detail::transfer(mask, moved, block, moved != nullptr ? detail::smaller(bytes, usable) : 0);
-    detail::release_block(heap(), mask, moved != nullptr || bytes == 0 ? block : nullptr);
-    return counted(moved == nullptr && fits ? block : moved, bytes != 0);
+    transfer(mask, moved, block, moved != nullptr ? detail::smaller(bytes, usable) : 0);
+    release(mask, moved != nullptr || bytes == 0 ? block : nullptr);
+    const bool is_kept = moved == nullptr && fits;
+    if (heap().is_checked() && is_kept) detail::checked::shrink(heap(), block, usable, bytes);
+    return counted(is_kept ? block : moved, bytes != 0);
   }
 
   // `alignment` is a power of two up to 2 MiB; any other gives null.
@@ -59,14 +61,14 @@ class Heap {
     if (!is_valid) bytes = 0;
     // The class of a multiple of the alignment is one too, and slabs start on a page.
     const u32 size_class =
-        alignment >= kPageBytes ? kRunClass : class_of(((bytes - 1) | (alignment - 1)) + 1);
+        alignment >= kPageBytes ? kRunClass : class_of(((room(bytes) - 1) | (alignment - 1)) + 1);
     const u32 pages = is_valid ? pages_for(alignment) : 1;
-    return counted(detail::allocate(heap(), gpu::lane_mask(), bytes, size_class, pages),
-                   bytes != 0);
+    return counted(allocate(gpu::lane_mask(), bytes, size_class, pages), bytes != 0);
   }
 
   // At least the size asked for, and all of it may be used. 0 for null.
   ROCALLOC_DEVICE detail::usize usable_size(const void* block) const {
+    if (heap().is_checked()) return detail::checked::live_size(heap(), block);
     return block != nullptr ? detail::usable_bytes(heap(), block) : 0;
   }
 
@@ -75,8 +77,32 @@ class Heap {
 
   ROCALLOC_DEVICE detail::Handle heap() const { return detail::Handle(handle_); }
 
+  // What a block of `bytes` takes from the allocator.
+  ROCALLOC_DEVICE detail::usize room(detail::usize bytes) const {
+    return heap().is_checked() ? detail::checked::padded(bytes) : bytes;
+  }
+
   ROCALLOC_DEVICE void* allocate(detail::u64 mask, detail::usize bytes) const {
-    return detail::allocate(heap(), mask, bytes, detail::class_of(bytes), 1);
+    return allocate(mask, bytes, detail::class_of(room(bytes)), 1);
+  }
+
+  ROCALLOC_DEVICE void* allocate(detail::u64 mask, detail::usize bytes, detail::u32 size_class,
+                                 detail::u32 alignment) const {
+    char* const block = detail::allocate(heap(), mask, room(bytes), size_class, alignment);
+    if (heap().is_checked()) detail::checked::admit(heap(), mask, block, bytes);
+    return block;
+  }
+
+  ROCALLOC_DEVICE void release(detail::u64 mask, void* block) const {
+    if (heap().is_checked()) block = detail::checked::retire(heap(), mask, block);
+    detail::release_block(heap(), mask, block);
+  }
+
+  // Whole granules would reach into a checked block's guard.
+  ROCALLOC_DEVICE void transfer(detail::u64 mask, void* to, const void* from,
+                                detail::usize bytes) const {
+    if (heap().is_checked()) bytes = detail::checked::transfer_tail(to, from, bytes);
+    detail::transfer(mask, to, from, bytes);
   }
 
   ROCALLOC_DEVICE void* counted(void* block, bool was_wanted) const {

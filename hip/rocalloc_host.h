@@ -60,7 +60,8 @@ class HostHeap {
   int device() const;
 
   Stats stats() const;
-  // Checks the metadata; throws and says what is wrong.
+  // Checks the metadata; throws and says what is wrong. In a checked heap, it also throws for the
+  // program's memory bugs, once for each.
   void verify() const;
   // Gives free memory back to the driver, and returns how many bytes.
   std::size_t trim();

@@ -13,7 +13,11 @@ from .errors import Error, InputError, UnavailableError
 from .paths import include_dir
 from .toolchain import find_compiler
 
-SANITIZE_FLAGS = ("-fsanitize=address", "-fno-omit-frame-pointer", "-g", "-O1")
+# Only a checked heap tells AddressSanitizer where its blocks are.
+SANITIZE_FLAGS = (
+    *("-fsanitize=address", "-fno-omit-frame-pointer", "-g", "-O1"),
+    "-DROCALLOC_CHECKED_BY_DEFAULT",
+)
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ LAYERS = [
     ("waves", ["gpu/*", "gpu_utils.h"]),
     ("rpc", ["rpc/*"]),
     ("heap", ["heap/*"]),
+    ("checks", ["checked/*"]),
     ("device interface", ["rocalloc.h", "rocalloc_typed.h"]),
     ("emulator", ["emulator/*", "rocalloc_compat.h"]),
     ("runtimes", ["runtime/*"]),

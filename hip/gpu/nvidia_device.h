@@ -132,8 +132,14 @@ ROCALLOC_DEVICE u32 compute_unit() {
   return id;
 }
 
+// Volatile, or a rare use inside a loop would hold six registers for the whole of it.
 ROCALLOC_DEVICE hw::ThreadId thread_id() {
-  return {{blockIdx.x, blockIdx.y, blockIdx.z}, {threadIdx.x, threadIdx.y, threadIdx.z}};
+  hw::ThreadId id;
+  asm volatile("mov.u32 %0, %%ctaid.x; mov.u32 %1, %%ctaid.y; mov.u32 %2, %%ctaid.z;"
+               : "=r"(id.block.x), "=r"(id.block.y), "=r"(id.block.z));
+  asm volatile("mov.u32 %0, %%tid.x; mov.u32 %1, %%tid.y; mov.u32 %2, %%tid.z;"
+               : "=r"(id.thread.x), "=r"(id.thread.y), "=r"(id.thread.z));
+  return id;
 }
 
 ROCALLOC_DEVICE hw::LaunchShape launch_shape() {

@@ -31,8 +31,10 @@ class Backing {
 };
 
 // All of `bytes` at once, in `buffer`, or from the driver if that is null.
-std::unique_ptr<Backing> make_fixed_backing(void* buffer, std::size_t bytes, int device);
+std::unique_ptr<Backing> make_fixed_backing(void* buffer, std::size_t bytes, int device,
+                                            bool is_checked);
 // `initial` bytes now, and more whenever a kernel asks, up to `limit`.
-std::unique_ptr<Backing> make_growing_backing(std::size_t initial, std::size_t limit, int device);
+std::unique_ptr<Backing> make_growing_backing(std::size_t initial, std::size_t limit, int device,
+                                              bool is_checked);
 
 }  // namespace rocalloc::detail

@@ -5,11 +5,11 @@ namespace {
 
 class FixedBacking final : public Backing {
  public:
-  FixedBacking(void* buffer, std::size_t bytes, const runtime::DeviceInfo& device)
+  FixedBacking(void* buffer, std::size_t bytes, const runtime::DeviceInfo& device, bool is_checked)
       : owned_(buffer != nullptr ? nullptr : runtime::allocate_device(bytes)),
         bytes_(bytes),
         plan_(static_cast<char*>(buffer != nullptr ? buffer : owned_.get()), bytes, kPageBytes,
-              device) {}
+              is_checked, device) {}
 
   const Plan& plan() const override { return plan_; }
   std::vector<PageRun> committed_pages() const override {
@@ -25,8 +25,9 @@ class FixedBacking final : public Backing {
 
 }  // namespace
 
-std::unique_ptr<Backing> make_fixed_backing(void* buffer, std::size_t bytes, int device) {
-  return std::make_unique<FixedBacking>(buffer, bytes, runtime::device_info(device));
+std::unique_ptr<Backing> make_fixed_backing(void* buffer, std::size_t bytes, int device,
+                                            bool is_checked) {
+  return std::make_unique<FixedBacking>(buffer, bytes, runtime::device_info(device), is_checked);
 }
 
 }  // namespace rocalloc::detail

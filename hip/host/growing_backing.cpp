@@ -29,10 +29,10 @@ u32 mapping_pages(u32 committed) {
 
 class GrowingBacking final : public Backing {
  public:
-  GrowingBacking(std::size_t initial, std::size_t limit, int device)
+  GrowingBacking(std::size_t initial, std::size_t limit, int device, bool is_checked)
       : range_(runtime::AddressRange::reserve(limit)),
         port_(static_cast<GrowthPort*>(runtime::allocate_mapped(sizeof(GrowthPort)))),
-        plan_(range_->base(), limit, kMappingGranule, runtime::device_info(device)),
+        plan_(range_->base(), limit, kMappingGranule, is_checked, runtime::device_info(device)),
         table_bytes_(round_up(plan_.table_bytes(), kMappingGranule)) {
     plan_.layout.port = port_.get();
     bool has_memory = range_->map(0, table_bytes_);
@@ -93,15 +93,15 @@ class GrowingBacking final : public Backing {
       range_->unmap(offset_of(plan_.handle.page_address(first)));
       pages_ -= count;
       mapping = mappings_.erase(mapping);
-      for_bitfield_granules(first, count, [&](std::size_t offset) { --bitfield_users_[offset]; });
+      for_metadata_granules(first, count, [&](std::size_t offset) { --metadata_users_[offset]; });
     }
-    for (auto granule = bitfield_users_.begin(); granule != bitfield_users_.end();) {
+    for (auto granule = metadata_users_.begin(); granule != metadata_users_.end();) {
       if (granule->second != 0) {
         ++granule;
         continue;
       }
       range_->unmap(granule->first);
-      granule = bitfield_users_.erase(granule);
+      granule = metadata_users_.erase(granule);
     }
   }
 
@@ -110,17 +110,19 @@ class GrowingBacking final : public Backing {
     return static_cast<std::size_t>(address - range_->base());
   }
   std::size_t mapped_bytes() const {
-    return table_bytes_ + bitfield_users_.size() * kMappingGranule +
+    return table_bytes_ + metadata_users_.size() * kMappingGranule +
            std::size_t{pages_} * kPageBytes;
   }
   bool is_at_limit() const { return pages_ == plan_.layout.usable_pages; }
 
-  // Visits the offsets of the granules that hold these pages' bitfields, but for the tables' own.
+  // Visits the offsets of the granules that hold these pages' metadata, but for the tables' own.
   template <class Visit>
-  void for_bitfield_granules(u32 first, u32 count, const Visit& visit) {
-    const std::size_t start = offset_of(plan_.bitfield(first)) / kMappingGranule * kMappingGranule;
-    const std::size_t end = offset_of(plan_.bitfield(first + count));
-    for (std::size_t at = std::max(start, table_bytes_); at < end; at += kMappingGranule) visit(at);
+  void for_metadata_granules(u32 first, u32 count, const Visit& visit) {
+    std::size_t at = table_bytes_;
+    for (const Plan::Range range : plan_.metadata_of(first, first + count)) {
+      at = std::max(at, offset_of(range.begin) / kMappingGranule * kMappingGranule);
+      for (; at < offset_of(range.end); at += kMappingGranule) visit(at);
+    }
   }
 
   // The first unmapped stretch of `pages` or more; failing that, the first of any length.
@@ -138,16 +140,16 @@ class GrowingBacking final : public Backing {
 
   bool try_map(u32 first, u32 count) {
     bool mapped = true;
-    for_bitfield_granules(first, count, [&](std::size_t offset) {
-      if (!mapped || bitfield_users_.count(offset) != 0) return;
+    for_metadata_granules(first, count, [&](std::size_t offset) {
+      if (!mapped || metadata_users_.count(offset) != 0) return;
       mapped = range_->map(offset, kMappingGranule);
-      if (mapped) bitfield_users_[offset] = 0;
+      if (mapped) metadata_users_[offset] = 0;
     });
     if (!mapped || !range_->map(offset_of(plan_.handle.page_address(first)),
                                 std::size_t{count} * kPageBytes)) {
       return false;
     }
-    for_bitfield_granules(first, count, [&](std::size_t offset) { ++bitfield_users_[offset]; });
+    for_metadata_granules(first, count, [&](std::size_t offset) { ++metadata_users_[offset]; });
     mappings_[first] = count;
     pages_ += count;
     return true;
@@ -203,7 +205,7 @@ class GrowingBacking final : public Backing {
 
   mutable std::mutex mutex_;
   std::map<u32, u32> mappings_;                // first page, pages
-  std::map<std::size_t, u32> bitfield_users_;  // a mapped granule, and the mappings that need it
+  std::map<std::size_t, u32> metadata_users_;  // a mapped granule, and the mappings that need it
   u32 pages_ = 0;
   u32 answered_ = 0;
   u64 host_calls_ = 0;
@@ -214,9 +216,10 @@ class GrowingBacking final : public Backing {
 
 }  // namespace
 
-std::unique_ptr<Backing> make_growing_backing(std::size_t initial, std::size_t limit, int device) {
+std::unique_ptr<Backing> make_growing_backing(std::size_t initial, std::size_t limit, int device,
+                                              bool is_checked) {
   return std::make_unique<GrowingBacking>(initial, limit / kMappingGranule * kMappingGranule,
-                                          device);
+                                          device, is_checked);
 }
 
 }  // namespace rocalloc::detail

@@ -15,7 +15,7 @@ u32 choose_shard_shift(std::size_t bytes, u32 compute_units) {
 
 }  // namespace
 
-Plan::Plan(char* start, std::size_t bytes, std::size_t block_alignment,
+Plan::Plan(char* start, std::size_t bytes, std::size_t block_alignment, bool is_checked,
            const runtime::DeviceInfo& device)
     : start(start) {
   const u32 shard_shift = choose_shard_shift(bytes, device.compute_units);
@@ -26,17 +26,31 @@ Plan::Plan(char* start, std::size_t bytes, std::size_t block_alignment,
   const u32 slots = Slot::of(1u << shard_shift, 0).index();
   const uptr slots_end =
       reinterpret_cast<uptr>(start) + (2 * slots + words_for(slots)) * sizeof(u64);
-  auto* const control = reinterpret_cast<Control*>(round_up(slots_end, alignof(Control)));
   u32 length = 0;
   do {
+    const u32 table_pages =
+        Handle::of(reinterpret_cast<Control*>(alignof(Control)), shard_shift, length).table_pages();
+    const usize checks = is_checked ? sizeof(checked::FaultLog) + table_pages * sizeof(u32) : 0;
+    auto* const control =
+        reinterpret_cast<Control*>(round_up(slots_end + checks, alignof(Control)));
     handle = Handle::of(control, shard_shift, length++);
     layout.end_page = handle.page_of(start + bytes);
   } while (handle.table_pages() < layout.end_page + kMaxSlabPages);  // a claim may overreach
+  if (is_checked) handle = handle.as_checked();
 
-  const uptr tables_end = reinterpret_cast<uptr>(bitfield(layout.end_page));
+  const uptr tables_end = reinterpret_cast<uptr>(metadata_of(0, layout.end_page).back().end);
   layout.first_page =
       handle.page_of(reinterpret_cast<char*>(round_up(tables_end, block_alignment)));
   layout.usable_pages = layout.end_page - layout.first_page;
+}
+
+std::vector<Plan::Range> Plan::metadata_of(u32 first_page, u32 end_page) const {
+  std::vector<Range> ranges{{bitfield(first_page), bitfield(end_page)}};
+  if (handle.is_checked()) {
+    ranges.push_back({reinterpret_cast<char*>(checked::ledger(handle, first_page)),
+                      reinterpret_cast<char*>(checked::ledger(handle, end_page))});
+  }
+  return ranges;
 }
 
 }  // namespace rocalloc::detail
