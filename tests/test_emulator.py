@@ -5,22 +5,19 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from toolchains import SANITIZERS
 
-from rocalloc.build import SANITIZE_FLAGS, Builder
+from rocalloc.build import Builder
 
 SOURCES = Path(__file__).parent / "emulator"
 SANITIZED = SOURCES / "sanitized.hip"
-FLAGS = {
-    "address": SANITIZE_FLAGS,
-    "thread": ("-fsanitize=thread,undefined", "-fno-sanitize-recover=all", "-g1", "-O1"),
-}
 
 pytestmark = pytest.mark.cpu
 
 
 @functools.cache
 def build(sanitizer):
-    return Builder("cpu", flags=FLAGS[sanitizer]).program("sanitized", [SANITIZED])
+    return Builder("cpu", flags=SANITIZERS[sanitizer]).program("sanitized", [SANITIZED])
 
 
 def run(*command):
@@ -34,7 +31,7 @@ def test_the_generic_half_is_a_wave_of_one_lane(backend):
 
 
 @pytest.mark.usefixtures("backend")
-@pytest.mark.parametrize("sanitizer", FLAGS)
+@pytest.mark.parametrize("sanitizer", SANITIZERS)
 def test_a_right_program_is_clean_under_a_sanitizer(sanitizer):
     result = run(build(sanitizer))
     assert (result.returncode, result.stdout) == (0, "clean\n"), result.stderr

@@ -35,14 +35,18 @@ class Schedule {
     HostHeap owner = fixed_heap(kSmallestHeap + (pages + pages / 32) / 32 * 2 * MiB);
     pinned_ = leave_pages(owner, pages);
     // Blocks beyond one for each thread are taken now and stay, so the heap is full at times.
-    pinned_ = joined(pinned_, allocate(owner, pages * kPage / size - threads, size));
+    const Blocks filler = allocate(owner, pages * kPage / size - threads, size);
+    pinned_ = joined(pinned_, filler);
     program.every_call = false;
     program.size_count = 1;
     program.sizes[0] = size;
     Blocks blocks(threads);
-    for (u32 kernels = 1 + random_.below(2); kernels != 0; --kernels) {
+    for (u32 kernels = draw_kernel_count(program); kernels != 0; --kernels) {
       require_equal(play_kernel(owner, blocks, program), 0, "nulls, though the demand fitted");
     }
+    // The filler goes too: its slabs may hold pages that it does not occupy.
+    pinned_.resize(1);
+    blocks = joined(blocks, filler);
     expect_all_memory_back(owner, blocks);
   }
 
@@ -54,7 +58,7 @@ class Schedule {
     if (fixed) pinned_ = leave_pages(owner, 1 + random_.below(capacity(owner) / kPage / 4));
     const Program program = draw_program(fixed ? 17 : 20);
     Blocks blocks(u64{program.waves} * program.lanes * (1 + random_.below(2)));
-    for (u32 kernels = 1 + random_.below(3); kernels != 0; --kernels) {
+    for (u32 kernels = draw_kernel_count(program); kernels != 0; --kernels) {
       play_kernel(owner, blocks, program);
       require(owner.stats().committed_bytes <= limit, "the heap exceeded its limit");
       play_host_call(owner, blocks);
@@ -82,7 +86,7 @@ class Schedule {
     const bool wide = random_.one_in(scale_ == 1 ? 8 : 2);
     program.lanes = 1 + random_.below(wide ? 70 : 4);
     program.waves = (2 + random_.below(wide ? 1 : 5)) * scale_;
-    program.steps = (2 + random_.below(wide ? 3 : 10)) * (scale_ == 1 ? 1 : 4);
+    program.steps = (2 + random_.below(wide ? 3 : 10)) * (scale_ == 1 ? 1 : 16);
     program.every_call = !random_.one_in(3);
     program.size_count = 1 + random_.below(Program::kMostSizes);
     for (u64& size : program.sizes) {
@@ -90,6 +94,11 @@ class Schedule {
       size = (u64{8} + (random_.one_in(2) ? 0 : random_.below(8))) << (power - 3);
     }
     return program;
+  }
+
+  // Making a heap costs more than a short kernel on it.
+  u32 draw_kernel_count(const Program& program) {
+    return 1 + random_.below(program.lanes > 8 ? 2 : 10);
   }
 
   u64 play_kernel(const HostHeap& owner, Blocks& blocks, Program program) {

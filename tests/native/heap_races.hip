@@ -73,6 +73,19 @@ class SmallHeap {
 
 u64 threads(const Program& program) { return u64{program.waves} * program.lanes; }
 
+// The heap has room for one block a thread and no more, so no call may give null.
+void churn_in_full_heap(Program program, u64 kernels) {
+  const u64 size = program.sizes[0];
+  const u64 pages = (threads(program) * size + kPage - 1) / kPage;
+  const SmallHeap heap(pages);
+  const Blocks filler = allocate(heap.owner, pages * kPage / size - threads(program), size);
+  Blocks blocks = allocate(heap.owner, threads(program), size, 2);
+  for (u64 kernel = 0; kernel < scaled(kernels, 2); ++kernel, ++program.seed) {
+    require_equal(run(heap.owner, blocks, program).nulls, 0, "nulls");
+  }
+  heap.expect_room_for_the_rest(joined(filler, blocks), size);
+}
+
 }  // namespace
 
 TEST_CASE(slabs_change_class_while_other_waves_allocate_from_them) {
@@ -109,14 +122,34 @@ TEST_CASE(requests_for_exactly_the_capacity_give_no_null) {
 
 TEST_CASE(free_then_malloc_in_a_full_heap_never_gives_null) {
   under_many_schedules([](Random random) {
-    const u64 size = kPage >> random.below(4);
-    Program program = churn(random, static_cast<u32>(scaled(3, 32)), {size});
-    const u64 pages = (threads(program) * size + kPage - 1) / kPage;
-    const SmallHeap heap(pages);
-    const Blocks filler = allocate(heap.owner, pages * kPage / size - threads(program), size);
-    Blocks blocks = allocate(heap.owner, threads(program), size, 2);
-    require_equal(run(heap.owner, blocks, program).nulls, 0, "nulls");
-    heap.expect_room_for_the_rest(joined(filler, blocks), size);
+    churn_in_full_heap(churn(random, static_cast<u32>(scaled(3, 32)), {kPage >> random.below(4)}),
+                       2);
+  });
+}
+
+TEST_CASE(a_lane_finds_the_room_that_its_leader_freed_for_it) {
+  under_many_schedules([](Random random) {
+    Program program = churn(random, 1, {kPage >> random.below(3)});
+    program.waves = 1;
+    program.lanes = 2 + random.below(2);
+    churn_in_full_heap(program, 30);
+  });
+}
+
+TEST_CASE(lanes_that_claim_chunks_together_follow_each_chunks_last_owner) {
+  under_many_schedules([](Random random) {
+    Program program = churn(random, 1, {2 * KiB});
+    program.lanes = 2 + random.below(3);
+    churn_in_full_heap(program, 10);
+  });
+}
+
+TEST_CASE(lanes_that_take_and_free_pages_together_give_no_null) {
+  under_many_schedules([](Random random) {
+    Program program = churn(random, 1, {kPage});
+    program.waves = static_cast<u32>(scaled(2, 64));
+    program.lanes = 1 + random.below(3);
+    churn_in_full_heap(program, 30);
   });
 }
 
