@@ -20,7 +20,7 @@ __global__ void collect_pending_growth(Handle heap) { growth_state(heap); }
 
 __global__ void empty_slots(Handle heap) {
   begin_visit(heap);
-  evict_leases(heap, blockIdx.x * blockDim.x + threadIdx.x);
+  evict_all_leases(heap, blockIdx.x * blockDim.x + threadIdx.x);
   end_visit(heap, true);
 }
 
@@ -230,7 +230,7 @@ class HostHeap::Owner {
         if (set[word] != 0) set[handle.leaf_words() + word / kWordBits] |= bit_in_word(word);
       }
     }
-    control.rover = Rover::pages_on(plan().layout.first_page);
+    control.rover = plan().layout.first_page;
     control.activity += Activity::kOneEpoch;
     control.growth = backing_->growth_state().bits;
     runtime::copy(plan().handle.page_set(PageSet::kFreePages), set.data(),

@@ -50,27 +50,39 @@ ROCALLOC_DEVICE char* allocate_chunk(Handle heap, u64 mask, u64 group, Slot slot
   return chunk_address(heap, ticket.page(), refill.slot().size_class(), chunk);
 }
 
+struct Attempt {
+  u64 group;
+  Lease lease;
+  u64 unserved;  // lanes
+
+  ROCALLOC_DEVICE Attempt(Handle heap, u64 mask, Slot slot)
+      : group(gpu::match_any(mask, slot.size_class())), lease{} {
+    if (hw::rank_in(group) == 0 && slot.size_class() != kRunClass) {
+      lease = take_tickets(heap, slot, hw::lanes_in(group));
+    }
+    gpu::sync_lanes(mask);  // passes on what the leader acquired
+    lease.bits = hw::read_lane(mask, hw::first_lane(group), lease.bits);
+    unserved = gpu::ballot(mask, !is_served());
+  }
+
+  ROCALLOC_DEVICE int ticket() const { return own_ticket(lease, group).remaining(); }
+  ROCALLOC_DEVICE bool is_served() const { return ticket() >= 0 && lease.recycled_chunks() == 0; }
+};
+
 // `size_class` is that of `bytes`, or kRunClass; `alignment` applies to runs, and is in pages.
 ROCALLOC_DEVICE char* allocate(Handle heap, u64 mask, usize bytes, u32 size_class, u32 alignment) {
-  const bool is_run = size_class == kRunClass;
-  const u64 group = gpu::match_any(mask, size_class);
-  const u32 leader = hw::first_lane(group);
   const Slot slot = own_slot(heap, size_class);
-  Lease lease{};
-  if (hw::rank_in(group) == 0 && !is_run) lease = take_tickets(heap, slot, hw::lanes_in(group));
-  gpu::sync_lanes(mask);  // passes on what the leader acquired
-  lease.bits = hw::read_lane(mask, leader, lease.bits);
+  const Attempt first =
+      hw::is_whole_wave(mask) ? Attempt(heap, whole_wave(), slot) : Attempt(heap, mask, slot);
+  char* block =
+      chunk_address(heap, first.lease.page(), size_class, static_cast<u32>(first.ticket()));
+  if (first.unserved == 0) return block;
 
-  const int ticket = own_ticket(lease, group).remaining();
-  char* block = chunk_address(heap, lease.page(), size_class, static_cast<u32>(ticket));
-  const bool is_served = ticket >= 0 && lease.recycled_chunks() == 0;
-  if (gpu::ballot(mask, !is_served) == 0) return block;
-
-  const u64 chunk_lanes = gpu::ballot(mask, !is_served && !is_run);
-  if (is_run) {
-    block = allocate_run(heap, group, bytes, alignment);
-  } else if (!is_served) {
-    block = allocate_chunk(heap, chunk_lanes, group, slot, lease);
+  const u64 chunk_lanes = gpu::ballot(mask, size_class != kRunClass) & first.unserved;
+  if (size_class == kRunClass) {
+    block = allocate_run(heap, first.group, bytes, alignment);
+  } else if (!first.is_served()) {
+    block = allocate_chunk(heap, chunk_lanes, first.group, slot, first.lease);
   }
   gpu::sync_lanes(mask);
   return block;

@@ -46,6 +46,10 @@ ROCALLOC_HOST_DEVICE u64 lowest_set_bits(u64 word, u32 count) {
   return word & (~u64{0} >> (kWordBits - 1 - width));
 }
 
+// Wave calls on a mask that is known when compiling need no checks, so fast paths have a copy for
+// it.
+ROCALLOC_DEVICE u64 whole_wave() { return ~u64{0} >> (kWordBits - gpu::wave_size()); }
+
 // Fibonacci hashing: the high bits are the good ones.
 ROCALLOC_HOST_DEVICE u32 scatter(u32 value) { return value * 0x9E3779B1u; }
 

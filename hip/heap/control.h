@@ -41,7 +41,7 @@ struct alignas(4096) Control {
   Layout layout;
 
   alignas(128) u64 activity;
-  alignas(128) u64 rover;
+  alignas(128) u32 rover;
   alignas(128) u32 used_pages;
 
   alignas(128) u32 committed_pages;
@@ -92,7 +92,8 @@ class Handle {
     return reinterpret_cast<char*>(origin() + (uptr{page} << kPageShift));
   }
   ROCALLOC_HOST_DEVICE u32 page_of(const void* block) const {
-    return static_cast<u32>((reinterpret_cast<uptr>(block) - origin()) >> kPageShift);
+    return static_cast<u32>(reinterpret_cast<uptr>(block) >> kPageShift) -
+           static_cast<u32>(origin() >> kPageShift);
   }
 
   // A Lease.
@@ -110,11 +111,15 @@ class Handle {
   ROCALLOC_HOST_DEVICE u32* entry(u32 page) const {
     return reinterpret_cast<u32*>(operator->() + 1) + page;
   }
+  ROCALLOC_HOST_DEVICE u64* table_word(u32 index) const {
+    return reinterpret_cast<u64*>(entry(0)) + index;
+  }
   // A SlabState.
   ROCALLOC_HOST_DEVICE u64* state(u32 page) const { return table_word(table_pages() / 2 + page); }
-  ROCALLOC_HOST_DEVICE u64* page_set(u32 set, u32 word = 0) const {
-    return table_word(table_pages() / 2 * 3 + set * set_words() + word);
+  ROCALLOC_HOST_DEVICE u32 set_start(u32 set) const {
+    return hw::afresh(table_pages() / 2 * 3 + set * set_words());
   }
+  ROCALLOC_HOST_DEVICE u64* page_set(u32 set) const { return table_word(set_start(set)); }
   // A set bit is a freed chunk. The bitfield of a slab starts at that of its first page.
   ROCALLOC_HOST_DEVICE u64* bitfield(u32 page, u32 word = 0) const {
     // Room for the tables before it, in whole cache lines.
@@ -129,10 +134,6 @@ class Handle {
 
  private:
   ROCALLOC_HOST_DEVICE uptr origin() const { return bits_ & ~uptr{kMaxAlignment - 1}; }
-
-  ROCALLOC_HOST_DEVICE u64* table_word(u32 index) const {
-    return reinterpret_cast<u64*>(entry(0)) + index;
-  }
 
   uptr bits_;
 };

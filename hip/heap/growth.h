@@ -30,7 +30,7 @@ ROCALLOC_DEVICE void add_pages(Handle heap, u32 first, u32 count) {
   begin_visit(heap);
   hw::fetch_max<relaxed, device_scope>(&heap->committed_end, first + count);
   hw::fetch_add<relaxed, device_scope>(&heap->committed_pages, count);
-  hw::store<relaxed, device_scope>(&heap->rover, Rover::pages_on(first));
+  hw::store<relaxed, device_scope>(&heap->rover, first);
   mark_pages_free(heap, first, count);
   hw::store<relaxed, device_scope>(&heap->growth_epoch, end_visit(heap, true));
 }

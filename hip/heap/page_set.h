@@ -4,7 +4,7 @@
 // roomy ones, and those that may have any room at all.
 #pragma once
 
-#include "control.h"
+#include "visit.h"
 
 namespace rocalloc::detail {
 
@@ -15,21 +15,32 @@ class PageSet {
   ROCALLOC_HOST_DEVICE static u32 roomy(u32 size_class) { return 1 + 2 * size_class; }
   ROCALLOC_HOST_DEVICE static u32 any_room(u32 size_class) { return 2 + 2 * size_class; }
 
-  ROCALLOC_DEVICE PageSet(Handle heap, u32 set) : heap_(heap), set_(set) {}
+  ROCALLOC_DEVICE PageSet(Handle heap, u32 set) : heap_(heap), start_(heap.set_start(set)) {}
 
-  ROCALLOC_DEVICE u64* leaf(u32 page) const { return heap_.page_set(set_, page / kWordBits); }
+  ROCALLOC_DEVICE u64* leaf(u32 page) const { return heap_.table_word(start_ + page / kWordBits); }
 
   // `bits` are those of the word that holds `page`.
   ROCALLOC_DEVICE void insert_bits(u32 page, u64 bits) const {
-    if (hw::fetch_or<relaxed, device_scope>(leaf(page), bits) != 0) return;
-    // Releases the leaf to prune.
-    hw::fetch_or<release, device_scope>(summary(page), summary_bit(page));
+    if (hw::fetch_or<relaxed, device_scope>(leaf(page), bits) == 0) summarise(page, page + 1);
   }
+
+  ROCALLOC_DEVICE void insert_run(u32 first, u32 count) const {
+    const u32 end = first + count;
+    if (end <= next_word_start(first)) return insert_bits(first, bits_in_word(first, count));
+    ROCALLOC_NO_UNROLL
+    for (u32 page = first; page < end; page = next_word_start(page)) {
+      hw::post_or<device_scope>(leaf(page), bits_in_word(page, end - page));
+    }
+    summarise(first, end);
+  }
+
+  // The caller has fenced, to release the slab's state to remove.
+  ROCALLOC_DEVICE void insert_released(u32 page) const { insert_bits(page, bit_in_word(page)); }
 
   ROCALLOC_DEVICE void insert(u32 page) const {
     // Releases the slab's state to remove.
     hw::fence<release, device_scope>();
-    insert_bits(page, bit_in_word(page));
+    insert_released(page);
   }
 
   // Whether the page was there. A caller that then looks at the slab sees what it was inserted for.
@@ -40,43 +51,48 @@ class PageSet {
   }
 
   ROCALLOC_DEVICE void discard(u32 page) const {
-    hw::fetch_and<relaxed, device_scope>(leaf(page), ~bit_in_word(page));
+    hw::post_and<device_scope>(leaf(page), ~bit_in_word(page));
   }
 
-  // Takes a word that was seen empty out of the summary. True if it had filled meanwhile, and so
-  // was hidden for a moment.
+  // Takes a word that was seen empty out of the summary. False if it had filled meanwhile.
   ROCALLOC_DEVICE bool prune(u32 page) const {
-    // Acquires from insert_bits: clear, then look again.
+    // Acquires from summarise: clear, then look again.
     hw::fetch_and<acquire, device_scope>(summary(page), ~summary_bit(page));
-    if (peek(leaf(page)) == 0) return false;
-    hw::fetch_or<relaxed, device_scope>(summary(page), summary_bit(page));
-    return true;
+    if (peek(leaf(page)) == 0) return true;
+    hw::post_or<device_scope>(summary(page), summary_bit(page));
+    note_put_back(heap_);
+    return false;
   }
 
-  // Moves `page` on to the first word with members at or after it, and returns those; 0 if there
-  // are none before `end`.
-  ROCALLOC_DEVICE u64 next_word(u32& page, u32 end, bool& changed) const {
-    for (bool in_summary = false; page < end;) {
+  // The same, for a word that cannot fill, since the caller holds all its pages.
+  ROCALLOC_DEVICE void prune_owned(u32 page) const {
+    hw::post_and<device_scope>(summary(page), ~summary_bit(page));
+  }
+
+  // Moves `page` on to the first word with members at or after it, and returns those, with
+  // bit 0 for `page`; 0 if there are none before `end`.
+  ROCALLOC_DEVICE u64 next_word(u32& page, u32 end) const {
+    ROCALLOC_NO_UNROLL
+    while (page < end) {
       const u64 word = peek(leaf(page));
-      const u64 members = word >> (page % kWordBits) << (page % kWordBits);
-      if (members != 0) return members;
-      if (in_summary && prune(page)) {
-        changed = true;
-        continue;
-      }
-      page = next_summarised(next_word_start(page), end);
-      in_summary = true;
+      const u64 summarised = peek(summary(page)) >> (page / kWordBits % kWordBits);
+      if (word >> (page % kWordBits) != 0) return word >> (page % kWordBits);
+      const bool is_stale = word == 0 && (summarised & 1) != 0;
+      const u32 next = summarised > 1
+                           ? next_word_start(page) + hw::lowest_bit(summarised >> 1) * kWordBits
+                           : (page | (kSummaryPages - 1)) + 1;
+      if (!is_stale || prune(page)) page = next;
     }
     return 0;
   }
 
   // The first member from `start` on, going round at `end`; kNoPage if there is none.
-  ROCALLOC_DEVICE u32 find(u32 start, u32 end, bool& changed) const {
+  ROCALLOC_DEVICE u32 find(u32 start, u32 end) const {
     ROCALLOC_NO_UNROLL
     for (;; end = start, start = 0) {
       u32 page = start;
-      const u64 members = next_word(page, end, changed);
-      if (members != 0) return page - page % kWordBits + hw::lowest_bit(members);
+      const u64 members = next_word(page, end);
+      if (members != 0) return page + hw::lowest_bit(members);
       if (start == 0) return kNoPage;
     }
   }
@@ -85,21 +101,21 @@ class PageSet {
   static constexpr u32 kSummaryPages = kWordBits * kWordBits;
 
   ROCALLOC_DEVICE u64* summary(u32 page) const {
-    return heap_.page_set(set_, heap_.leaf_words() + page / kSummaryPages);
+    return heap_.table_word(start_ + heap_.leaf_words() + page / kSummaryPages);
   }
   ROCALLOC_DEVICE static u64 summary_bit(u32 page) { return bit_in_word(page / kWordBits); }
 
-  ROCALLOC_DEVICE u32 next_summarised(u32 page, u32 end) const {
+  ROCALLOC_DEVICE void summarise(u32 first, u32 end) const {
+    // Releases the leaves to prune.
+    hw::fence<release, device_scope>();
     ROCALLOC_NO_UNROLL
-    for (; page < end; page = (page | (kSummaryPages - 1)) + 1) {
-      const u64 words = peek(summary(page)) >> (page / kWordBits % kWordBits);
-      if (words != 0) return page + hw::lowest_bit(words) * kWordBits;
+    for (u32 page = first; page < end; page = next_word_start(page)) {
+      hw::post_or<device_scope>(summary(page), summary_bit(page));
     }
-    return end;
   }
 
   Handle heap_;
-  u32 set_;
+  u32 start_;
 };
 
 }  // namespace rocalloc::detail

@@ -1,7 +1,7 @@
 // Claims and returns runs of pages. Each function is the work of one lane, inside a visit.
 //
-// The search is next fit. Each searcher first moves the rover on by what it wants, so that
-// searchers who come at once start at different pages and, in free memory, never collide.
+// The search is next fit. Each searcher first moves the rover on by what it wants, and keeps to the
+// stretch that it passed, so that searchers who come at once do not collide.
 #pragma once
 
 #include "page_set.h"
@@ -14,39 +14,33 @@ struct PageRun {
 };
 
 ROCALLOC_DEVICE void mark_pages_free(Handle heap, u32 first, u32 count) {
-  const PageSet free_pages(heap, PageSet::kFreePages);
-  const u32 end = first + count;
-  ROCALLOC_NO_UNROLL
-  for (u32 page = first; page < end; page = next_word_start(page)) {
-    free_pages.insert_bits(page, bits_in_word(page, end - page));
-  }
+  PageSet(heap, PageSet::kFreePages).insert_run(first, count);
 }
 
-// Accounts for pages that were in use and have been marked free.
+// Accounts for pages that were in use.
 ROCALLOC_DEVICE void count_pages_freed(Handle heap, u32 count) {
-  hw::fetch_sub<relaxed, device_scope>(&heap->used_pages, count);
-  const Rover rover{hw::fetch_add<relaxed, device_scope>(&heap->rover, count)};
-  // Keeps the heap compact, and pays for a new pass over it with the pages that it can find.
-  if (rover.freed() + count >=
-      larger((rover.position() - heap->layout.first_page) / tuning::kRewindParts,
-             tuning::kMinRewindPages)) {
-    hw::store<relaxed, device_scope>(&heap->rover, Rover::pages_on(heap->layout.first_page));
+  const Rover rover{peek(&heap->rover)};
+  const u32 bottom = heap->layout.first_page;
+  const u32 used = hw::fetch_sub<relaxed, device_scope>(&heap->used_pages, count) - count;
+  // Keeps the heap compact. Going back sooner would meet small holes, and make small slabs.
+  if (rover.page() > bottom + used * tuning::kRewindSpread + tuning::kMinRewindPages) {
+    hw::store<relaxed, device_scope>(&heap->rover, bottom);
   }
 }
 
-// The start of the first `count` free pages in [from, end) at that alignment, or kNoPage.
-ROCALLOC_DEVICE u32 find_pages(Handle heap, u32 from, u32 end, u32 count, u32 alignment,
-                               bool& changed) {
+// The start of the first `count` free pages from `from` on at that alignment, or kNoPage.
+ROCALLOC_DEVICE u32 find_pages(Handle heap, u32 from, u32 count, u32 alignment) {
+  const u32 end = peek(&heap->committed_end);
   const PageSet free_pages(heap, PageSet::kFreePages);
   u32 hole_start = kNoPage;
   u32 hole_end = kNoPage;
   ROCALLOC_NO_UNROLL
   for (u32 page = from;; page = next_word_start(page)) {
-    u64 word = free_pages.next_word(page, end, changed);
+    u64 word = free_pages.next_word(page, end);
     if (word == 0) return kNoPage;
     do {
       const u32 bit = hw::lowest_bit(word);
-      const u32 start = page - page % kWordBits + bit;
+      const u32 start = page + bit;
       if (start != hole_end) hole_start = (start + alignment - 1) & ~(alignment - 1);
       hole_end = start + trailing_ones(word >> bit);
       if (hole_end >= hole_start + count) return hole_start;
@@ -70,47 +64,59 @@ ROCALLOC_DEVICE u32 take_pages(Handle heap, u32 first, u32 count) {
       if (past_the_gap != 0) free_pages.insert_bits(page, past_the_gap);
       return page - page % kWordBits + hw::lowest_bit(missed) - first;
     }
-    if (word == wanted) free_pages.prune(page);
   }
   return count;
 }
 
-ROCALLOC_DEVICE u32 advance_rover(Handle heap, u32 pages) {
-  return Rover{hw::fetch_add<relaxed, device_scope>(&heap->rover, Rover::pages_on(pages))}
-      .position();
-}
-
-// Spares those who follow the walk that led from `position` to `page`.
-ROCALLOC_DEVICE void move_rover(Handle heap, u32 position, u32 page) {
-  if (page <= position) {
-    hw::store<relaxed, device_scope>(&heap->rover, Rover::pages_on(page));
-  } else {
-    hw::fetch_max<relaxed, device_scope>(&heap->rover,
-                                         Rover::pages_on(page) | Rover{peek(&heap->rover)}.freed());
+// Spares later searches the words that `run` has used up. No one may free the run meanwhile.
+ROCALLOC_DEVICE void prune_pages(Handle heap, PageRun run) {
+  const PageSet free_pages(heap, PageSet::kFreePages);
+  ROCALLOC_NO_UNROLL
+  for (u32 page = run.first; next_word_start(page) <= run.first + run.count;
+       page = next_word_start(page)) {
+    if (page % kWordBits == 0) {
+      free_pages.prune_owned(page);
+    } else if (peek(free_pages.leaf(page)) == 0) {
+      free_pages.prune(page);
+    }
   }
 }
 
-// Claims `most` pages, or as few as `least`. `position` is what advance_rover gave for them.
-// The caller adds them to used_pages.
-ROCALLOC_DEVICE PageRun claim_pages(Handle heap, u32 position, u32 least, u32 most, u32 alignment,
-                                    bool& changed) {
+ROCALLOC_DEVICE Rover advance_rover(Handle heap, u32 pages) {
+  return {hw::fetch_add<relaxed, device_scope>(&heap->rover, pages)};
+}
+
+// Moves the rover past the `count` pages from `first`. True if no other searcher was sent there.
+ROCALLOC_DEVICE bool reserve_pages(Handle heap, Rover from, u32 first, u32 count) {
+  const Rover target = from.ahead_at(first);
+  if (target.bits + count < from.bits) {  // the count of laps has wrapped round
+    hw::store<relaxed, device_scope>(&heap->rover, first + count);
+    return true;
+  }
+  return hw::fetch_max<relaxed, device_scope>(&heap->rover, target.bits + count) <= target.bits;
+}
+
+// Claims `most` pages, or as few as `least`. `start` is what advance_rover gave for them, and for
+// what the alignment may skip. The caller adds them to used_pages, and calls prune_pages.
+ROCALLOC_DEVICE PageRun claim_pages(Handle heap, Rover start, u32 least, u32 most, u32 alignment) {
   ROCALLOC_NO_UNROLL
-  for (bool from_bottom = false;;) {
-    const u32 end = peek(&heap->committed_end);
-    const u32 first =
-        find_pages(heap, from_bottom ? 0 : position % end, end, least, alignment, changed);
+  for (u32 tries = 0;;) {
+    const u32 first = find_pages(heap, start.page(), least, alignment);
     if (first == kNoPage) {
-      if (from_bottom) return {};
-      from_bottom = true;
+      if (start.page() == 0) return {};
+      start = start.ahead_at(0);
       continue;
     }
-    if (first != position) move_rover(heap, position, first + most);
-    changed = true;
-    const u32 taken = take_pages(heap, first, most);
-    if (taken >= least) return {first, taken};
-    if (taken != 0) mark_pages_free(heap, first, taken);
-    position = advance_rover(heap, most);
-    from_bottom = false;
+    const u32 skipped = first - start.page();
+    const bool is_own = skipped < most + alignment - least;
+    if (is_own || reserve_pages(heap, start, first, most) || ++tries > tuning::kYieldingTries) {
+      const u32 count = is_own ? smaller(most, most + alignment - 1 - skipped) : most;
+      const u32 taken = take_pages(heap, first, count);
+      if (taken >= least) return {first, taken};
+      if (taken != 0) mark_pages_free(heap, first, taken);
+      note_put_back(heap);
+    }
+    start = advance_rover(heap, most + alignment - 1);
   }
 }
 

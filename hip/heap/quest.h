@@ -33,7 +33,9 @@ class Quest {
     const GrowthState growth = growth_state(heap);
     const Activity activity{peek(&heap->activity)};
     const bool is_stale = searches() == 0 || age(activity.epoch()) != 0;
-    if (may_grow(heap, growth) && fits_under_limit(heap, need.pages)) {
+    // A refusal stands for the rest of this call, or a slow search would outlast each in turn.
+    if (!may_grow(heap, growth)) bits_ |= kCannotGrow;
+    if ((bits_ & kCannotGrow) == 0 && fits_under_limit(heap, need.pages)) {
       if (searches() != 0) {
         const bool saw_last_growth =
             age(activity.epoch()) <= activity.epoch() - peek(&heap->growth_epoch);
@@ -61,7 +63,7 @@ class Quest {
 
   // `epoch` is what begin_visit returned.
   ROCALLOC_DEVICE void begin_search(u32 epoch) {
-    bits_ = epoch << kEpochShift | (bits_ & kThorough) | (searches() + 1);
+    bits_ = epoch << kEpochShift | (bits_ & (kThorough | kCannotGrow)) | (searches() + 1);
   }
 
   ROCALLOC_DEVICE bool is_thorough() const { return (bits_ & kThorough) != 0; }
@@ -69,7 +71,8 @@ class Quest {
  private:
   static constexpr u32 kSearches = 255;
   static constexpr u32 kThorough = 256;
-  static constexpr u32 kEpochShift = 9;
+  static constexpr u32 kCannotGrow = 512;
+  static constexpr u32 kEpochShift = 10;
   static_assert(tuning::kPatientSearches <= kSearches);
 
   ROCALLOC_DEVICE u32 searches() const { return bits_ & kSearches; }

@@ -32,7 +32,7 @@ class Refill {
       if (!has(kHolder | kLoner) || lease.bits != 0) return lease;
     }
     // A slot's first search needs no advice, unless its last refill failed.
-    const bool is_hopeful = pages() == 0 && plan(heap, hw::lanes_in(group));
+    const bool is_hopeful = pages() == 0 && !has(kRefused);
     const Quest::Step step = is_hopeful ? Quest::Step::search : quest_.next_step(heap, need());
     if (step == Quest::Step::search) return seek(heap, group);
     if (step == Quest::Step::wait) return {};
@@ -45,6 +45,7 @@ class Refill {
   static constexpr u32 kHolder = 1u << 16;   // overdrew the slot, and must refill it
   static constexpr u32 kLoner = 1u << 17;    // has stopped waiting, and looks after its own group
   static constexpr u32 kSparing = 1u << 18;  // this search takes no more than the group needs
+  static constexpr u32 kRefused = 1u << 19;  // the last refill of the slot failed
   static constexpr u32 kPagesShift = 24;
 
   ROCALLOC_DEVICE bool has(u32 flags) const { return (bits_ & flags) != 0; }
@@ -59,7 +60,7 @@ class Refill {
   }
 
   ROCALLOC_DEVICE void note_overdraft(Lease seen) {
-    if (seen.remaining() >= 0) bits_ |= kHolder;
+    if (seen.remaining() >= 0) bits_ |= seen.is_refusal() ? kHolder | kRefused : kHolder;
   }
 
   ROCALLOC_DEVICE Lease wait(Handle heap, u32 count, u32 polls) {
@@ -77,60 +78,75 @@ class Refill {
     return {};
   }
 
-  // False if the last refill failed.
-  ROCALLOC_DEVICE bool plan(Handle heap, u32 count) {
-    u64* const word = heap.history(slot().index());
-    const SlotHistory history{peek(word)};
-    const Lease last{peek(heap.slot(slot().index()))};
+  // Chooses the size of the slab. Returns the slab that is no longer young, or kNoPage.
+  ROCALLOC_DEVICE u32 plan(Handle heap, const Outlook& outlook, u32 count) {
     const u32 now = static_cast<u32>(hw::clock_ticks());
-    bits_ |= slab_pages(heap, slot().size_class(), count, pages_by_history(heap, history, now))
-             << kPagesShift;
-    hw::store<relaxed, device_scope>(word, SlotHistory::of(last.page(), pages(), now).bits);
-    if (history.older_page() != kNoPage) age_slab(heap, history.older_page());
-    return !last.is_refusal();
+    bits_ |= slab_pages(outlook, slot().size_class(), count, now) << kPagesShift;
+    hw::store<relaxed, device_scope>(heap.history(slot().index()),
+                                     SlotHistory::of(outlook.leased_page, pages(), now).bits);
+    return outlook.history.older_page();
   }
 
   ROCALLOC_DEVICE Lease seek(Handle heap, u64 group) {
+    const Outlook outlook(heap, slot());
     const u32 epoch = begin_visit(heap);
     quest_.begin_search(epoch);
-    const u32 evicted = peek(&heap->eviction_epoch);
-    const bool any_roomy = may_have_roomy_slab(heap, slot().size_class());
-    const bool any_pages = may_have_pages(heap, need().pages);
-    const bool is_tight = evicted != 0 && epoch - evicted < tuning::kTightEpochs;
+    const u32 aged = pages() == 0 ? plan(heap, outlook, hw::lanes_in(group)) : kNoPage;
+    const bool is_tight =
+        outlook.eviction_epoch != 0 && epoch - outlook.eviction_epoch < tuning::kTightEpochs;
     bits_ = is_tight || has(kLoner) ? bits_ | kSparing : bits_ & ~kSparing;
-    bool changed = false;
+    // The outlook is older than the visit, so it cannot rule pages out.
+    const bool any_pages = static_cast<int>(outlook.committed_pages - outlook.used_pages) > 0 ||
+                           may_have_pages(heap, need().pages);
+
     Lease lease{};
-    if (any_roomy) lease = lease_roomy_slab(heap, slot(), most_chunks(group), changed);
-    if (lease.bits == 0 && any_pages) lease = lease_new_slab(heap, group, changed);
-    if (lease.bits == 0 && quest_.is_thorough())
-      lease = lease_any_slab(heap, slot(), most_chunks(group), changed);
-    if (lease.bits != 0) {
-      share(heap, lease, hw::lanes_in(group));
-    } else if (quest_.is_thorough()) {
-      changed |= evict_leases(heap, slot().bits);
+    if (outlook.roomy_slabs > 0) lease = lease_roomy_slab(heap, slot(), most_chunks(group));
+    if (lease.bits == 0 && any_pages) lease = lease_new_slab(heap, group);
+    if (lease.bits == 0 && quest_.is_thorough()) {
+      lease = lease_any_slab(heap, slot(), most_chunks(group));
     }
-    end_visit(heap, changed || lease.bits != 0);
+    if (lease.bits != 0) share(heap, lease, hw::lanes_in(group));
+    if (aged != kNoPage) age_slab(heap, aged);
+    const bool evicted = take_back_leases(heap, lease.bits != 0);
+    end_visit(heap, evicted || lease.bits != 0);
+    if (lease.bits != 0) {
+      bits_ = slot().bits;
+      quest_ = {};
+    }
     return lease;
   }
 
-  ROCALLOC_DEVICE Lease lease_new_slab(Handle heap, u64 group, bool& changed) const {
-    const PageRun run =
-        claim_pages(heap, advance_rover(heap, pages()), need().pages, pages(), 1, changed);
-    return run.count != 0 ? build_slab(heap, slot().size_class(), run, most_chunks(group))
-                          : Lease{};
+  ROCALLOC_DEVICE Lease lease_new_slab(Handle heap, u64 group) {
+    const PageRun run = claim_pages(heap, advance_rover(heap, pages()), need().pages, pages(), 1);
+    if (run.count == 0) return {};
+    bits_ = field<0, kPagesShift>(bits_) | run.count << kPagesShift;
+    return build_slab(heap, slot().size_class(), run, most_chunks(group));
   }
 
   // Keeps the group's tickets, and passes on the rest.
-  ROCALLOC_DEVICE void share(Handle heap, Lease lease, u32 count) {
-    if (has(kHolder)) {
-      install_lease(heap, slot(), lease.less(smaller(count, static_cast<u32>(lease.remaining()))));
-    }
+  ROCALLOC_DEVICE void share(Handle heap, Lease lease, u32 count) const {
+    const Lease rest = lease.less(smaller(count, static_cast<u32>(lease.remaining())));
+    // Releases a new slab, and the last use of its pages, to take_tickets and PageSet::remove.
+    hw::fence<release, device_scope>();
+    if (has(kHolder)) install_lease(heap, slot(), rest);
     if (lease.recycled_chunks() == 0) {
-      PageSet(heap, PageSet::any_room(slot().size_class())).insert(lease.page());
+      PageSet(heap, PageSet::any_room(slot().size_class())).insert_released(lease.page());
+      prune_pages(heap, {lease.page(), pages()});
     }
+    if (has(kHolder) && rest.remaining() != 0) mark_leased(heap, slot());
     if (has(kSparing)) age_slab(heap, lease.page());
-    bits_ = slot().bits;
-    quest_ = {};
+  }
+
+  // All of them after a thorough search has failed, and an idle one after a large success.
+  ROCALLOC_DEVICE bool take_back_leases(Handle heap, bool has_lease) const {
+    const bool is_short = !has_lease && quest_.is_thorough();
+    Slot first = slot();
+    if (has_lease && pages() >= tuning::kLargeSlabPages) first = find_idle_slot(heap, slot());
+    if (is_short) first = {random_slot(slot().bits)};
+    const u32 count = is_short ? heap.slots() : first.bits != slot().bits;
+    const bool evicted = evict_leases(heap, first.index(), count);
+    if (evicted && is_short) note_shortage(heap);
+    return evicted;
   }
 
   u32 bits_;  // one register, since it lives through the deepest calls

@@ -21,24 +21,24 @@ ROCALLOC_DEVICE usize usable_bytes(Handle heap, const void* block) {
   return class_size(SlabState{peek(heap.state(page - entry.page_in_slab()))}.size_class());
 }
 
-ROCALLOC_DEVICE void release_chunk(Handle heap, u64 mask, u32 page, u32 chunk) {
+// Sets each lane's bit. Returns how many were set in its slab to one lane, and 0 to the others.
+ROCALLOC_DEVICE u32 mark_chunk(Handle heap, u64 mask, u32 page, u32 chunk) {
   const u64 group = gpu::match_any(mask, page);
-  const u32 leader = hw::first_lane(group);
   const u32 rank = hw::rank_in(group);
-  const u32 lanes = hw::lanes_in(group);
-  const bool follows = chunk == hw::read_lane(mask, leader, chunk) + rank;
+  const u32 first_chunk = chunk - rank;
+  const bool follows = first_chunk == hw::read_lane(mask, hw::last_lane(group), first_chunk);
   const bool in_a_row = (gpu::ballot(mask, !follows) & group) == 0;
 
   u64 already_free = 0;
   if (!in_a_row || rank == 0 || chunk % kWordBits == 0) {
-    const u64 bits = bits_in_word(chunk, in_a_row ? lanes - rank : 1);
+    const u64 bits = bits_in_word(chunk, in_a_row ? hw::lanes_in(group) - rank : 1);
     already_free =
         bits & hw::fetch_or<relaxed, device_scope>(heap.bitfield(page, chunk / kWordBits), bits);
   }
   // The count depends on what those atomics returned, so they have landed before it does. That
   // also keeps most double frees from closing a slab that still has live blocks.
-  const u32 count = lanes - hw::lanes_in(gpu::ballot(mask, already_free != 0) & group);
-  if (rank == 0) add_room(heap, page, count);
+  const u32 count = hw::lanes_in(gpu::ballot(mask, already_free == 0) & group);
+  return rank == 0 ? count : 0;
 }
 
 ROCALLOC_DEVICE void release_block(Handle heap, u64 mask, const void* block) {
@@ -51,12 +51,17 @@ ROCALLOC_DEVICE void release_block(Handle heap, u64 mask, const void* block) {
 
   const bool is_chunk = block != nullptr && !entry.is_run();
   const u64 chunk_lanes = gpu::ballot(mask, is_chunk);
-  const u64 run_lanes = gpu::ballot(mask, entry.is_run());
-  if (is_chunk) {
-    release_chunk(heap, chunk_lanes, page - entry.page_in_slab(),
-                  entry.chunk_at(reinterpret_cast<uptr>(block) % kPageBytes));
+  const u32 slab = page - entry.page_in_slab();
+  const u32 chunk = entry.chunk_at(reinterpret_cast<uptr>(block) % kPageBytes);
+  u32 freed = 0;
+  if (hw::is_whole_wave(chunk_lanes)) {
+    freed = mark_chunk(heap, whole_wave(), slab, chunk);
+  } else {
+    const u64 run_lanes = gpu::ballot(mask, entry.is_run());
+    if (entry.is_run()) release_run(heap, run_lanes, page, entry.run_pages());
+    if (is_chunk) freed = mark_chunk(heap, chunk_lanes, slab, chunk);
   }
-  if (entry.is_run()) release_run(heap, run_lanes, page, entry.run_pages());
+  if (freed != 0) add_room(heap, slab, freed);
   gpu::sync_lanes(mask);  // a lane's next malloc must find the room that its leader has added
 }
 

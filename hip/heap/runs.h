@@ -12,34 +12,33 @@ ROCALLOC_DEVICE u32 search_runs(Handle heap, u64 mask, Need need, Quest& quest) 
   const bool leads = gpu::lane_id() == leader;
   const u32 share = need.pages + need.alignment - 1;
   const u32 shares = gpu::scan(mask, share);
-  u32 position = 0;
+  Rover start{};
   u32 epoch = 0;
   if (leads) {
-    position = advance_rover(heap, shares);
+    start = advance_rover(heap, shares);
     epoch = begin_visit(heap);
   }
   gpu::sync_lanes(mask);  // every lane's search lies inside the leader's visit
   quest.begin_search(hw::read_lane(mask, leader, epoch));
-  position = hw::read_lane(mask, leader, position) + shares - share;
+  start.bits = hw::read_lane(mask, leader, start.bits) + shares - share;
 
-  bool changed = false;
   PageRun run{};
   if (may_have_pages(heap, need.pages)) {
-    run = claim_pages(heap, position, need.pages, need.pages, need.alignment, changed);
+    run = claim_pages(heap, start, need.pages, need.pages, need.alignment);
   }
   if (run.count != 0) {
     hw::note_write(heap.entry(run.first), sizeof(u32));
     hw::store<relaxed, device_scope>(heap.entry(run.first), PageEntry::run(run.count).bits);
+    prune_pages(heap, run);
   }
 
   const u32 claimed = gpu::reduce(mask, run.count);
   const bool must_evict = gpu::ballot(mask, quest.is_thorough() && run.count == 0) != 0;
-  changed = gpu::ballot(mask, changed) != 0;
   gpu::sync_lanes(mask);
   if (leads) {
-    hw::fetch_add<relaxed, device_scope>(&heap->used_pages, claimed);
-    if (must_evict) changed |= evict_leases(heap, static_cast<u32>(hw::clock_ticks()));
-    end_visit(heap, changed);
+    hw::post_add<device_scope>(&heap->used_pages, claimed);
+    const bool evicted = must_evict && evict_all_leases(heap, static_cast<u32>(hw::clock_ticks()));
+    end_visit(heap, evicted || claimed != 0);
   }
   return run.first;
 }

@@ -19,6 +19,12 @@ constexpr u32 kClasses = 96;
 constexpr u32 kMaxChunkBytes = 256u << 10;
 constexpr u32 kRunClass = kClasses;
 
+// The widest access.
+struct alignas(kMinAlignment) Granule {
+  u64 low;
+  u64 high;
+};
+
 ROCALLOC_HOST_DEVICE u32 class_size(u32 size_class) {
   const u32 doublings = size_class < 8 ? 0 : size_class / 8 - 1;
   return (size_class - 8 * doublings + 1) << (doublings + 4);

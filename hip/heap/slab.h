@@ -12,38 +12,44 @@ namespace rocalloc::detail {
 ROCALLOC_DEVICE void mark_chunks_freed(u64* bitfield, u32 first, u32 end) {
   ROCALLOC_NO_UNROLL
   for (u32 chunk = first; chunk < end; chunk = next_word_start(chunk)) {
-    hw::fetch_or<relaxed, device_scope>(bitfield + chunk / kWordBits,
-                                        bits_in_word(chunk, end - chunk));
+    hw::post_or<device_scope>(bitfield + chunk / kWordBits, bits_in_word(chunk, end - chunk));
+  }
+}
+
+// Waves are waiting for this one lane, so both loops are unrolled.
+ROCALLOC_DEVICE void write_slab_tables(Handle heap, PageRun run, PageEntry entry, u32 capacity) {
+  constexpr u32 kStride = 4;
+  u32* next = heap.entry(run.first);
+  hw::note_write(next, run.count * sizeof(u32));
+  ROCALLOC_NO_UNROLL
+  for (u32 page = 0; page < run.count; page += kStride, next += kStride) {
+    for (u32 index = 0; index < kStride; ++index) {
+      if (index < run.count - page) next[index] = entry.on_page(page + index).bits;
+    }
+  }
+
+  // The bitfields of whole pages have room for the excess.
+  Granule* granules = reinterpret_cast<Granule*>(heap.bitfield(run.first));
+  hw::note_write(granules, words_for(capacity) * sizeof(u64));
+  ROCALLOC_NO_UNROLL
+  for (u32 chunk = 0; chunk < capacity; chunk += kStride * 2 * kWordBits, granules += kStride) {
+    for (u32 index = 0; index < kStride; ++index) granules[index] = {};
   }
 }
 
 // Leases up to `most` of its chunks, and counts the others as freed. The caller publishes the
 // slab, after a release fence.
 ROCALLOC_DEVICE Lease build_slab(Handle heap, u32 size_class, PageRun run, u32 most) {
-  hw::fetch_add<relaxed, device_scope>(&heap->used_pages, run.count);
-  hw::fetch_max<relaxed, device_scope>(&heap->slab_end, run.first + 1);
+  hw::post_add<device_scope>(&heap->used_pages, run.count);
+  hw::post_max<device_scope>(&heap->slab_end, run.first + 1);
   const u32 capacity = run.count * kPageBytes / class_size(size_class);
   const u32 leased = smaller(capacity, most);
-
-  const PageEntry entry = PageEntry::slab(class_size(size_class));
-  u32* const entries = heap.entry(run.first);
-  hw::note_write(entries, run.count * sizeof(u32));
-  ROCALLOC_NO_UNROLL
-  for (u32 index = 0; index < run.count; ++index) {
-    hw::store<relaxed, device_scope>(entries + index, entry.on_page(index).bits);
+  write_slab_tables(heap, run, PageEntry::slab(class_size(size_class)), capacity);
+  if (leased != capacity) {
+    mark_chunks_freed(heap.bitfield(run.first), leased, capacity);
+    // A searcher with a stale entry may lease available chunks at once. Releases to try_lease.
+    hw::fence<release, device_scope>();
   }
-
-  constexpr u32 kStride = 4;  // the bitfields of whole pages have room for the excess
-  u64* const bitfield = heap.bitfield(run.first);
-  hw::note_write(bitfield, words_for(capacity) * sizeof(u64));
-  ROCALLOC_NO_UNROLL
-  for (u64* word = bitfield; word < bitfield + words_for(capacity); word += kStride) {
-    for (u32 index = 0; index < kStride; ++index) hw::store<relaxed, device_scope>(word + index, 0);
-  }
-  mark_chunks_freed(bitfield, leased, capacity);
-
-  // A searcher with a stale entry may lease available chunks at once. Releases to try_lease.
-  if (leased != capacity) hw::fence<release, device_scope>();
   hw::store<relaxed, device_scope>(
       heap.state(run.first),
       SlabState::open(size_class, run.count, capacity).bits + (capacity - leased));
@@ -57,7 +63,7 @@ ROCALLOC_DEVICE void track_roominess(Handle heap, u32 page, SlabState before, Sl
   if (after.is_roomy() && !after.is_all_free()) {
     PageSet(heap, PageSet::roomy(size_class)).insert(page);
   }
-  hw::fetch_add<relaxed, device_scope>(&heap->roomy_slabs[size_class], after.is_roomy() ? 1u : ~0u);
+  hw::post_add<device_scope>(&heap->roomy_slabs[size_class], after.is_roomy() ? 1u : ~0u);
 }
 
 // Harmless if the page has since gone to another slab, or to none.
@@ -83,7 +89,7 @@ ROCALLOC_DEVICE void close_slab(Handle heap, u32 page, SlabState state) {
     state.bits = seen;
   }
   if (state.is_roomy()) {
-    hw::fetch_sub<relaxed, device_scope>(&heap->roomy_slabs[state.size_class()], 1);
+    hw::post_sub<device_scope>(&heap->roomy_slabs[state.size_class()], 1);
   }
   PageSet(heap, PageSet::roomy(state.size_class())).discard(page);
   PageSet(heap, PageSet::any_room(state.size_class())).discard(page);
@@ -107,10 +113,7 @@ ROCALLOC_DEVICE void settle_slab(Handle heap, u32 page, SlabState before, u32 co
 // slab may close at once, and a late bit would land in the bitfield of the next one.
 ROCALLOC_DEVICE void add_room(Handle heap, u32 page, u32 count) {
   const SlabState before{hw::fetch_add<relaxed, device_scope>(heap.state(page), count)};
-  const SlabState after{before.bits + count};
-  if (after.is_all_free() || after.is_unlisted() || after.is_roomy() != before.is_roomy()) {
-    settle_slab(heap, page, before, count);
-  }
+  if (before.may_change_with(count)) settle_slab(heap, page, before, count);
 }
 
 // Gives a slab back the tickets that nobody took.

@@ -6,31 +6,55 @@
 
 namespace rocalloc::detail {
 
-// `lanes` of one wave ask for the class. `floor` is what the slot's history suggests.
-ROCALLOC_DEVICE u32 slab_pages(Handle heap, u32 size_class, u32 lanes, u32 floor) {
-  const Layout& layout = heap->layout;
-  const u32 chunk_bytes = class_size(size_class);
+// What a refill goes by. These are hints, and are loaded together: each trip to memory keeps every
+// wave of a compute unit waiting.
+struct Outlook {
+  SlotHistory history;
+  u32 leased_page;
+  u32 used_pages;
+  u32 committed_pages;
+  u32 usable_pages;
+  u32 busy_shards;
+  u32 ticks_per_microsecond;
+  u32 eviction_epoch;
+  int roomy_slabs;
 
-  const u32 waves = hw::waves_in_launch() / (layout.busy_shards * tuning::kSlabsPerLaunch);
-  const u32 demand = lanes * smaller(waves, kMaxSlabChunks);
-  const u32 chunks = larger(larger(demand, lanes), tuning::kMinSlabChunks);
-  const u32 wanted = larger(pages_for(u64{chunks} * chunk_bytes), floor);
+  ROCALLOC_DEVICE Outlook(Handle heap, Slot slot)
+      : history{peek(heap.history(slot.index()))},
+        leased_page(Lease{peek(heap.slot(slot.index()))}.page()),
+        used_pages(peek(&heap->used_pages)),
+        committed_pages(peek(&heap->committed_pages)),
+        usable_pages(heap->layout.usable_pages),
+        busy_shards(heap->layout.busy_shards),
+        ticks_per_microsecond(static_cast<u32>(heap->layout.ticks_per_microsecond)),
+        eviction_epoch(peek(&heap->eviction_epoch)),
+        roomy_slabs(static_cast<int>(peek(&heap->roomy_slabs[slot.size_class()]))) {}
+};
 
-  // The class's share of the wave stands for its share of all requests.
-  const int spare = static_cast<int>(layout.usable_pages - peek(&heap->used_pages));
-  const u32 affordable = static_cast<u32>(larger(spare, 0)) * lanes /
-                         (gpu::wave_size() * layout.busy_shards * tuning::kSpareParts);
-  const u32 largest = smaller(kMaxSlabPages, chunk_bytes / (kPageBytes / kMaxSlabChunks));
-  return larger(smaller(smaller(wanted, affordable), largest), pages_for(chunk_bytes));
+ROCALLOC_DEVICE u32 pages_by_history(const Outlook& outlook, u32 now) {
+  const u32 lasted = now - outlook.history.time();
+  const u32 quick = tuning::kQuickTurnoverMicroseconds * outlook.ticks_per_microsecond;
+  const u32 last = outlook.history.pages();
+  const u32 pages = lasted < quick ? 2 * last : lasted < 8 * quick ? last : last / 2;
+  return smaller(pages, tuning::kMaxDoubledPages);
 }
 
-ROCALLOC_DEVICE u32 pages_by_history(Handle heap, SlotHistory history, u32 now) {
-  const u32 lasted = now - history.time();
-  const u32 quick = static_cast<u32>(heap.ticks(tuning::kQuickTurnoverMicroseconds));
-  const u32 pages = lasted < quick       ? 2 * history.pages()
-                    : lasted < 8 * quick ? history.pages()
-                                         : history.pages() / 2;
-  return smaller(pages, tuning::kMaxDoubledPages);
+// `lanes` of one wave ask for the class.
+ROCALLOC_DEVICE u32 slab_pages(const Outlook& outlook, u32 size_class, u32 lanes, u32 now) {
+  const u32 chunk_bytes = class_size(size_class);
+  const u32 per_shard = ~0u / outlook.busy_shards;  // a fraction, for scale_to
+
+  const u32 waves = scale_to(per_shard, hw::waves_in_launch() / tuning::kSlabsPerLaunch);
+  const u32 demand = lanes * smaller(waves, kMaxSlabChunks);
+  const u32 chunks = larger(larger(demand, lanes), tuning::kMinSlabChunks);
+  const u32 wanted = larger(pages_for(u64{chunks} * chunk_bytes), pages_by_history(outlook, now));
+
+  // The class's share of the wave stands for its share of all requests.
+  const int spare = static_cast<int>(outlook.usable_pages - outlook.used_pages);
+  const u32 affordable = scale_to(per_shard, static_cast<u32>(larger(spare, 0)) * lanes) /
+                         (gpu::wave_size() * tuning::kSpareParts);
+  const u32 largest = smaller(kMaxSlabPages, chunk_bytes / (kPageBytes / kMaxSlabChunks));
+  return larger(smaller(smaller(wanted, affordable), largest), pages_for(chunk_bytes));
 }
 
 }  // namespace rocalloc::detail

@@ -9,11 +9,12 @@ ROCALLOC_DEVICE Slot own_slot(Handle heap, u32 size_class) {
   return Slot::of(hw::compute_unit() & (heap.shards() - 1), size_class);
 }
 
-// Only the lane whose group overdrew the slot may call this.
+// Only the lane whose group overdrew the slot may call this, after a release fence.
 ROCALLOC_DEVICE void install_lease(Handle heap, Slot slot, Lease lease) {
-  // Releases a new slab, and the last use of its pages, to take_tickets.
-  hw::store<release, device_scope>(heap.slot(slot.index()), lease.bits);
-  if (lease.remaining() == 0) return;
+  hw::store<relaxed, device_scope>(heap.slot(slot.index()), lease.bits);
+}
+
+ROCALLOC_DEVICE void mark_leased(Handle heap, Slot slot) {
   // Releases the lease to evict_leases.
   hw::fetch_or<release, device_scope>(heap.leased_slots() + slot.index() / kWordBits,
                                       bit_in_word(slot.index()));
@@ -32,21 +33,20 @@ ROCALLOC_DEVICE Lease withdraw_lease(u64* slot) {
   return lease;
 }
 
-// Returns every slot's tickets to their slabs, which closes those with no live block. Lanes that
-// call this at once, with different seeds, share the work. True if there were any.
-ROCALLOC_DEVICE bool evict_leases(Handle heap, u32 seed) {
+// Returns the tickets of `count` slots from `first` on, going round, to their slabs. That closes
+// those with no live block. Lanes that call this at once share the work. True if there were any.
+ROCALLOC_DEVICE bool evict_leases(Handle heap, u32 first, u32 count) {
   bool evicted = false;
-  seed = scatter(seed) >> 16;
   ROCALLOC_NO_UNROLL
-  for (u32 step = 0; step < heap.slots(); ++step) {
-    const u32 index = (seed + step) & (heap.slots() - 1);
+  for (u32 next = first; next < first + count; ++next) {
+    const u32 index = next & (heap.slots() - 1);
     u64* const word = heap.leased_slots() + index / kWordBits;
     const u64 leased = peek(word) >> (index % kWordBits);
     if ((leased & 1) == 0) {
-      step += (leased != 0 ? hw::lowest_bit(leased) : kWordBits - index % kWordBits) - 1;
+      next += (leased != 0 ? hw::lowest_bit(leased) : kWordBits - index % kWordBits) - 1;
       continue;
     }
-    // Acquires from install_lease: clear, then look.
+    // Acquires from mark_leased: clear, then look.
     const u64 seen = hw::fetch_and<acquire, device_scope>(word, ~bit_in_word(index));
     if ((seen & bit_in_word(index)) == 0) continue;
     const Lease lease = withdraw_lease(heap.slot(index));
@@ -54,11 +54,35 @@ ROCALLOC_DEVICE bool evict_leases(Handle heap, u32 seed) {
     return_tickets(heap, lease);
     evicted = true;
   }
-  if (evicted) {
-    hw::store<relaxed, device_scope>(&heap->eviction_epoch,
-                                     Activity{peek(&heap->activity)}.epoch());
-  }
   return evicted;
+}
+
+ROCALLOC_DEVICE u32 random_slot(u32 seed) { return scatter(seed) >> 16; }
+
+// Tells later searches that memory is short.
+ROCALLOC_DEVICE void note_shortage(Handle heap) {
+  hw::store<relaxed, device_scope>(&heap->eviction_epoch, Activity{peek(&heap->activity)}.epoch());
+}
+
+ROCALLOC_DEVICE bool evict_all_leases(Handle heap, u32 seed) {
+  const bool evicted = evict_leases(heap, random_slot(seed), heap.slots());
+  if (evicted) note_shortage(heap);
+  return evicted;
+}
+
+// Looks at one other slot of the shard. Returns it if it has long held a large slab, which a class
+// that is no longer asked for would keep for ever; else `own`.
+ROCALLOC_DEVICE Slot find_idle_slot(Handle heap, Slot own) {
+  const u32 now = static_cast<u32>(hw::clock_ticks());
+  const u32 start = own.index() - own.size_class() + scale_to(scatter(now), kClasses);
+  const u64 leased = rotate_right(peek(heap.leased_slots() + start / kWordBits), start);
+  if (leased == 0) return own;
+  const Slot other{start - start % kWordBits + (start + hw::lowest_bit(leased)) % kWordBits};
+  const SlotHistory history{peek(heap.history(other.index()))};
+  // A refill since `now` gives a small negative age.
+  const u32 idle = static_cast<u32>(heap.ticks(tuning::kIdleMicroseconds));
+  const bool is_idle = now - history.time() + idle > 2 * idle;
+  return is_idle && history.pages() >= tuning::kLargeSlabPages ? other : own;
 }
 
 }  // namespace rocalloc::detail

@@ -5,11 +5,6 @@
 
 namespace rocalloc::detail {
 
-struct alignas(kMinAlignment) Granule {
-  u64 low;
-  u64 high;
-};
-
 // Writes every `stride`th granule from `first` on: zeroes if `from` is null.
 ROCALLOC_DEVICE void transfer_granules(Granule* to, const Granule* from, u64 granules, u32 first,
                                        u32 stride) {

@@ -20,13 +20,19 @@ constexpr u32 kMinSlabChunks = 8;
 constexpr u32 kQuickTurnoverMicroseconds = 200;
 constexpr u32 kMaxDoubledPages = 16;
 
+// A refill with a slab this large takes back another as large, if it has been leased this long.
+constexpr u32 kLargeSlabPages = 16;
+constexpr u32 kIdleMicroseconds = 2000;
+
 // A slab is reused ahead of fresh pages once one part in this many is free.
 constexpr u32 kRoomyParts = 4;
 
-// The search for pages starts again from the bottom once one part in this many of the distance
-// that it has come was freed.
-constexpr u32 kRewindParts = 4;
+// The search for pages starts again from the bottom once it has come this many times as far as the
+// pages in use would reach.
+constexpr u32 kRewindSpread = 3;
 constexpr u32 kMinRewindPages = 64;
+// A searcher leaves this many holes to those who were sent to them, before it takes any it sees.
+constexpr u32 kYieldingTries = 6;
 
 // Waiting waves poll at once at first, then with sleeps that grow to a bound.
 constexpr u32 kSleepStepNanoseconds = 16;

@@ -17,6 +17,12 @@ ROCALLOC_DEVICE u32 begin_visit(Handle heap) {
       .epoch();
 }
 
+// Follows the return of memory that this visit hid by mistake: others may have missed it.
+ROCALLOC_DEVICE void note_put_back(Handle heap) {
+  // Releases to begin_visit.
+  hw::fetch_add<release, device_scope>(&heap->activity, Activity::kOneEpoch);
+}
+
 // Returns the first epoch whose visits are sure to see the change.
 ROCALLOC_DEVICE u32 end_visit(Handle heap, bool changed) {
   const u64 step = (changed ? Activity::kOneEpoch : 0) - Activity::kOneVisit;

@@ -83,6 +83,13 @@ struct SlabState {
   ROCALLOC_HOST_DEVICE bool is_roomy() const {
     return is_open() && (bits & kYoung) == 0 && available() * tuning::kRoomyParts >= capacity();
   }
+  // False if that many more available chunks leave nothing to be done. Every free asks.
+  ROCALLOC_HOST_DEVICE bool may_change_with(u32 freed) const {
+    const u32 after = available() + freed;
+    const bool passes_roomy =
+        after * tuning::kRoomyParts - capacity() < freed * tuning::kRoomyParts;
+    return (after == capacity()) | passes_roomy | is_unlisted();
+  }
 };
 
 // Leads from a block's address to its metadata. Valid on every page of a slab, and on the first
@@ -122,13 +129,16 @@ struct SlotHistory {
   ROCALLOC_HOST_DEVICE u32 time() const { return field<32, 32>(bits); }
 };
 
-// Where the next search for pages starts, and the pages freed since it last started at the bottom.
+// Where the next search for pages starts. The high bits count its laps of the heap, so that it can
+// be sent back to the bottom by an atomic maximum.
 struct Rover {
-  u64 bits;
+  u32 bits;
 
-  ROCALLOC_HOST_DEVICE static u64 pages_on(u32 pages) { return u64{pages} << 32; }
-  ROCALLOC_HOST_DEVICE u32 position() const { return field<32, 32>(bits); }
-  ROCALLOC_HOST_DEVICE u32 freed() const { return field<0, 32>(bits); }
+  ROCALLOC_HOST_DEVICE u32 page() const { return field<0, kPageIndexBits>(bits); }
+  // The first time that it reaches `target` from here.
+  ROCALLOC_HOST_DEVICE Rover ahead_at(u32 target) const {
+    return {bits + field<0, kPageIndexBits>(target - bits)};
+  }
 };
 
 // Counts the visits under way, and those that ended having changed something (visit.h).
