@@ -20,7 +20,7 @@ __global__ void collect_pending_growth(Handle heap) { growth_state(heap); }
 
 __global__ void empty_slots(Handle heap) {
   begin_visit(heap);
-  evict_all_leases(heap, blockIdx.x * blockDim.x + threadIdx.x);
+  take_back_leases(heap, true, 0);
   end_visit(heap, true);
 }
 

@@ -10,14 +10,14 @@
 namespace rocalloc::detail {
 
 ROCALLOC_DEVICE bool lock_port(Handle heap, GrowthState state) {
-  // Acquires from unlock_port.
+  // growth_state has acquired `state`.
   return !state.has(GrowthState::kLocked) &&
-         hw::compare_exchange<acquire, device_scope>(
+         hw::compare_exchange<relaxed, device_scope>(
              &heap->growth, state.bits, state.bits | GrowthState::kLocked) == state.bits;
 }
 
 ROCALLOC_DEVICE void unlock_port(Handle heap, GrowthState state) {
-  // Releases the port and any new pages to lock_port and growth_state.
+  // Releases the port and any new pages to growth_state.
   hw::store<release, device_scope>(&heap->growth, state.bits);
 }
 

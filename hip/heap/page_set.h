@@ -11,6 +11,8 @@ namespace rocalloc::detail {
 class PageSet {
  public:
   static constexpr u32 kFreePages = 0;
+  // A search passes this many in one step.
+  static constexpr u32 kSummaryPages = kWordBits * kWordBits;
 
   ROCALLOC_HOST_DEVICE static u32 roomy(u32 size_class) { return 1 + 2 * size_class; }
   ROCALLOC_HOST_DEVICE static u32 any_room(u32 size_class) { return 2 + 2 * size_class; }
@@ -98,8 +100,6 @@ class PageSet {
   }
 
  private:
-  static constexpr u32 kSummaryPages = kWordBits * kWordBits;
-
   ROCALLOC_DEVICE u64* summary(u32 page) const {
     return heap_.table_word(start_ + heap_.leaf_words() + page / kSummaryPages);
   }

@@ -69,10 +69,10 @@ class Quest {
   ROCALLOC_DEVICE bool is_thorough() const { return (bits_ & kThorough) != 0; }
 
  private:
-  static constexpr u32 kSearches = 255;
-  static constexpr u32 kThorough = 256;
-  static constexpr u32 kCannotGrow = 512;
-  static constexpr u32 kEpochShift = 10;
+  static constexpr u32 kSearches = 1023;
+  static constexpr u32 kThorough = 1024;
+  static constexpr u32 kCannotGrow = 2048;
+  static constexpr u32 kEpochShift = 12;
   static_assert(tuning::kPatientSearches <= kSearches);
 
   ROCALLOC_DEVICE u32 searches() const { return bits_ & kSearches; }

@@ -100,14 +100,17 @@ class Refill {
                            may_have_pages(heap, need().pages);
 
     Lease lease{};
-    if (outlook.roomy_slabs > 0) lease = lease_roomy_slab(heap, slot(), most_chunks(group));
+    if (outlook.has_many_roomy_slabs() || (outlook.roomy_slabs > 0 && !any_pages)) {
+      lease = lease_roomy_slab(heap, slot(), most_chunks(group));
+    }
     if (lease.bits == 0 && any_pages) lease = lease_new_slab(heap, group);
     if (lease.bits == 0 && quest_.is_thorough()) {
       lease = lease_any_slab(heap, slot(), most_chunks(group));
     }
     if (lease.bits != 0) share(heap, lease, hw::lanes_in(group));
     if (aged != kNoPage) age_slab(heap, aged);
-    const bool evicted = take_back_leases(heap, lease.bits != 0);
+    const bool is_short = lease.bits == 0 && quest_.is_thorough();
+    const bool evicted = take_back_leases(heap, is_short, lease.bits != 0 ? pages() : 0);
     end_visit(heap, evicted || lease.bits != 0);
     if (lease.bits != 0) {
       bits_ = slot().bits;
@@ -135,18 +138,6 @@ class Refill {
     }
     if (has(kHolder) && rest.remaining() != 0) mark_leased(heap, slot());
     if (has(kSparing)) age_slab(heap, lease.page());
-  }
-
-  // All of them after a thorough search has failed, and an idle one after a large success.
-  ROCALLOC_DEVICE bool take_back_leases(Handle heap, bool has_lease) const {
-    const bool is_short = !has_lease && quest_.is_thorough();
-    Slot first = slot();
-    if (has_lease && pages() >= tuning::kLargeSlabPages) first = find_idle_slot(heap, slot());
-    if (is_short) first = {random_slot(slot().bits)};
-    const u32 count = is_short ? heap.slots() : first.bits != slot().bits;
-    const bool evicted = evict_leases(heap, first.index(), count);
-    if (evicted && is_short) note_shortage(heap);
-    return evicted;
   }
 
   u32 bits_;  // one register, since it lives through the deepest calls

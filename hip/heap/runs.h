@@ -33,11 +33,11 @@ ROCALLOC_DEVICE u32 search_runs(Handle heap, u64 mask, Need need, Quest& quest) 
   }
 
   const u32 claimed = gpu::reduce(mask, run.count);
-  const bool must_evict = gpu::ballot(mask, quest.is_thorough() && run.count == 0) != 0;
+  const bool is_short = gpu::ballot(mask, quest.is_thorough() && run.count == 0) != 0;
   gpu::sync_lanes(mask);
   if (leads) {
     hw::post_add<device_scope>(&heap->used_pages, claimed);
-    const bool evicted = must_evict && evict_all_leases(heap, static_cast<u32>(hw::clock_ticks()));
+    const bool evicted = take_back_leases(heap, is_short, claimed);
     end_visit(heap, evicted || claimed != 0);
   }
   return run.first;

@@ -119,9 +119,9 @@ ROCALLOC_DEVICE void add_room(Handle heap, u32 page, u32 count) {
 // Gives a slab back the tickets that nobody took.
 ROCALLOC_DEVICE void return_tickets(Handle heap, Lease lease) {
   const u32 count = static_cast<u32>(lease.remaining());
-  // Acquires from the builder of the lease, and releases its slab and these bits as a free does.
-  hw::fence<acq_rel, device_scope>();
   if (lease.recycled_chunks() == 0) {
+    // Acquires the cleared bitfield from the builder of the lease.
+    hw::fence<acquire, device_scope>();
     mark_chunks_freed(heap.bitfield(lease.page()), 0, count);
     // Releases the bits to the slab's closer.
     hw::fence<release, device_scope>();

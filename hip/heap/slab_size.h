@@ -2,7 +2,7 @@
 // part-used slabs of all slots waste little.
 #pragma once
 
-#include "control.h"
+#include "page_set.h"
 
 namespace rocalloc::detail {
 
@@ -18,6 +18,7 @@ struct Outlook {
   u32 ticks_per_microsecond;
   u32 eviction_epoch;
   int roomy_slabs;
+  u32 slab_end;
 
   ROCALLOC_DEVICE Outlook(Handle heap, Slot slot)
       : history{peek(heap.history(slot.index()))},
@@ -28,15 +29,20 @@ struct Outlook {
         busy_shards(heap->layout.busy_shards),
         ticks_per_microsecond(static_cast<u32>(heap->layout.ticks_per_microsecond)),
         eviction_epoch(peek(&heap->eviction_epoch)),
-        roomy_slabs(static_cast<int>(peek(&heap->roomy_slabs[slot.size_class()]))) {}
+        roomy_slabs(static_cast<int>(peek(&heap->roomy_slabs[slot.size_class()]))),
+        slab_end(peek(&heap->slab_end)) {}
+
+  // Whether a search for a roomy slab will be short. A few may wait until pages run out.
+  ROCALLOC_DEVICE bool has_many_roomy_slabs() const {
+    return roomy_slabs > static_cast<int>(slab_end / PageSet::kSummaryPages);
+  }
 };
 
 ROCALLOC_DEVICE u32 pages_by_history(const Outlook& outlook, u32 now) {
   const u32 lasted = now - outlook.history.time();
   const u32 quick = tuning::kQuickTurnoverMicroseconds * outlook.ticks_per_microsecond;
   const u32 last = outlook.history.pages();
-  const u32 pages = lasted < quick ? 2 * last : lasted < 8 * quick ? last : last / 2;
-  return smaller(pages, tuning::kMaxDoubledPages);
+  return lasted < quick ? 2 * last : lasted < 8 * quick ? last : last / 2;
 }
 
 // `lanes` of one wave ask for the class.

@@ -57,32 +57,34 @@ ROCALLOC_DEVICE bool evict_leases(Handle heap, u32 first, u32 count) {
   return evicted;
 }
 
-ROCALLOC_DEVICE u32 random_slot(u32 seed) { return scatter(seed) >> 16; }
-
-// Tells later searches that memory is short.
-ROCALLOC_DEVICE void note_shortage(Handle heap) {
-  hw::store<relaxed, device_scope>(&heap->eviction_epoch, Activity{peek(&heap->activity)}.epoch());
+// Looks at one leased slot at random, and gives it if its slab has long had no live block. A class
+// that is no longer asked for would keep that slab for ever.
+ROCALLOC_DEVICE bool find_idle_slot(Handle heap, u32& index) {
+  const u64 leased = rotate_right(peek(heap.leased_slots() + index / kWordBits), index);
+  if (leased == 0) return false;
+  index = index - index % kWordBits + (index + hw::lowest_bit(leased)) % kWordBits;
+  const Lease lease{peek(heap.slot(index))};
+  const u32 leased_at = SlotHistory{peek(heap.history(index))}.time();
+  const u32 age = static_cast<u32>(hw::clock_ticks()) - leased_at;
+  if (lease.remaining() <= 0 || age < heap.ticks(tuning::kIdleMicroseconds)) return false;
+  return SlabState{peek(heap.state(lease.page())) + static_cast<u32>(lease.remaining())}
+      .is_all_free();
 }
 
-ROCALLOC_DEVICE bool evict_all_leases(Handle heap, u32 seed) {
-  const bool evicted = evict_leases(heap, random_slot(seed), heap.slots());
-  if (evicted) note_shortage(heap);
-  return evicted;
-}
-
-// Looks at one other slot of the shard. Returns it if it has long held a large slab, which a class
-// that is no longer asked for would keep for ever; else `own`.
-ROCALLOC_DEVICE Slot find_idle_slot(Handle heap, Slot own) {
-  const u32 now = static_cast<u32>(hw::clock_ticks());
-  const u32 start = own.index() - own.size_class() + scale_to(scatter(now), kClasses);
-  const u64 leased = rotate_right(peek(heap.leased_slots() + start / kWordBits), start);
-  if (leased == 0) return own;
-  const Slot other{start - start % kWordBits + (start + hw::lowest_bit(leased)) % kWordBits};
-  const SlotHistory history{peek(heap.history(other.index()))};
-  // A refill since `now` gives a small negative age.
-  const u32 idle = static_cast<u32>(heap.ticks(tuning::kIdleMicroseconds));
-  const bool is_idle = now - history.time() + idle > 2 * idle;
-  return is_idle && history.pages() >= tuning::kLargeSlabPages ? other : own;
+// Evicts every lease if memory `is_short`; else an idle one, if the caller has taken enough pages
+// to pay for the look. True if any tickets came back.
+ROCALLOC_DEVICE bool take_back_leases(Handle heap, bool is_short, u32 pages_taken) {
+  if (!is_short && pages_taken < tuning::kTidyingPages) return false;
+  const u32 seed =
+      static_cast<u32>(hw::clock_ticks()) + scatter(hw::compute_unit()) + gpu::lane_id();
+  u32 first = scale_to(scatter(seed), heap.slots());
+  if (!is_short && !find_idle_slot(heap, first)) return false;
+  if (!evict_leases(heap, first, is_short ? heap.slots() : 1)) return false;
+  if (is_short) {
+    const u32 epoch = Activity{peek(&heap->activity)}.epoch();
+    hw::store<relaxed, device_scope>(&heap->eviction_epoch, epoch);
+  }
+  return true;
 }
 
 }  // namespace rocalloc::detail

@@ -12,16 +12,15 @@ constexpr u64 kBytesPerShard = u64{32} << 20;
 // A shard should serve a launch from about this many slabs of a class,
 constexpr u32 kSlabsPerLaunch = 4;
 // and all slots together hold at most one part in this many of the memory that is left.
-constexpr u32 kSpareParts = 4;
+constexpr u32 kSpareParts = 2;
 constexpr u32 kMinSlabChunks = 8;
 
 // A launch's size says nothing of its loops. So a slab that is used up this soon is followed by
-// one twice as large, up to a bound.
-constexpr u32 kQuickTurnoverMicroseconds = 200;
-constexpr u32 kMaxDoubledPages = 16;
+// one twice as large.
+constexpr u32 kQuickTurnoverMicroseconds = 400;
 
-// A refill with a slab this large takes back another as large, if it has been leased this long.
-constexpr u32 kLargeSlabPages = 16;
+// Whoever takes this many pages also closes one slab that is unused, and was leased this long ago.
+constexpr u32 kTidyingPages = 16;
 constexpr u32 kIdleMicroseconds = 2000;
 
 // A slab is reused ahead of fresh pages once one part in this many is free.
@@ -29,7 +28,7 @@ constexpr u32 kRoomyParts = 4;
 
 // The search for pages starts again from the bottom once it has come this many times as far as the
 // pages in use would reach.
-constexpr u32 kRewindSpread = 3;
+constexpr u32 kRewindSpread = 4;
 constexpr u32 kMinRewindPages = 64;
 // A searcher leaves this many holes to those who were sent to them, before it takes any it sees.
 constexpr u32 kYieldingTries = 6;
@@ -46,7 +45,7 @@ constexpr u32 kTightEpochs = 256;
 
 // In a heap that never stands still, a call gives null after this many fruitless searches of the
 // whole heap.
-constexpr u32 kPatientSearches = 255;
+constexpr u32 kPatientSearches = 1023;
 
 // How long the driver's refusal stands, and how long the server may take to answer.
 constexpr u32 kRefusalMicroseconds = 2000;
