@@ -102,8 +102,9 @@ class Server {
       Answer& answer = *shared;
       const char* const requests = calls.requests;
       char* const replies = calls.replies;
-      unsigned rank = 0;
-      for (auto lanes = calls.lanes; lanes; lanes &= lanes - 1, ++rank) {
+      auto lanes = calls.lanes;
+      const unsigned count = detail::hw::popcount(lanes);
+      for (unsigned rank = 0; rank < count; ++rank, lanes &= lanes - 1) {
         try {
           answer_lane<Request, Reply>(answer, calls, detail::hw::lowest_bit(lanes),
                                       requests + rank * detail::rpc::kWireSize<In>,

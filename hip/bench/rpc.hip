@@ -223,10 +223,10 @@ class CapturedOutput {
 
 // By the host's clock, since the vendor's printf does its work after the kernel.
 template <class Print>
-void measure_printing(const char* allocator, const Print& print) {
+void measure_printing(const char* allocator, int runs, const Print& print) {
   Measurement share{"rpc-printf", "delivered", allocator, "%", {}};
   Measurement rate{"rpc-printf", "lines", allocator, "M lines/s", {}};
-  for (int run = 0; run < std::min(kRuns, 3); ++run) {
+  for (int run = 0; run < runs; ++run) {
     const CapturedOutput output;
     const auto start = std::chrono::steady_clock::now();
     print();
@@ -242,10 +242,12 @@ void measure_printing(const char* allocator, const Print& print) {
 }
 
 void printf_row(const ServerOptions& options) {
-  if (!kEmulated) measure_printing("vendor", [] { launch(print_through_vendor, kLines); });
   Server server(options);
-  measure_printing("rocalloc", [&] { launch(print_through_server, kLines, server.client()); });
+  measure_printing("rocalloc", std::min(kRuns, 3),
+                   [&] { launch(print_through_server, kLines, server.client()); });
   server.wait();
+  // Once, since it takes seconds.
+  if (!kEmulated) measure_printing("vendor", 1, [] { launch(print_through_vendor, kLines); });
 }
 
 void run(const std::vector<std::string>& words) {

@@ -133,12 +133,11 @@ ROCALLOC_DEVICE CallStatus exchange_values(Link& link, u32 opcode, Expect expect
                                            const Request& request, Reply& reply) {
   // The sizes are compared too, since a mask may span several instances of this function.
   constexpr bool kPacked = kPacks<Request> && kPacks<Reply>;
-  constexpr u64 kShape = kPacked ? Request::kSize << 8 | Reply::kSize : 0;
-  const u64 key = kShape << 32 | opcode;
-  const bool alike = hw::read_lane(link.lanes(), hw::first_lane(link.lanes()), key) == key;
-  [[maybe_unused]] const bool all_pack = !gpu::ballot(link.lanes(), !(kPacked && alike));
+  constexpr u64 kShape = kPacked ? Request::kSize << 8 | Reply::kSize : ~0u;
+  [[maybe_unused]] const bool alike =
+      gpu::match_any(link.lanes(), kShape << 32 | opcode) == link.lanes();
   if constexpr (kPacked) {
-    if (all_pack) return exchange_packed(link, opcode, expect, request, reply);
+    if (alike) return exchange_packed(link, opcode, expect, request, reply);
   }
   // Only copies have their addresses taken, so the packed path stays in registers.
   Link link_copy = link;

@@ -45,38 +45,41 @@ ROCALLOC_DEVICE CallStatus give_up(Channel* channel, Pulse pulse) {
   return reason;
 }
 
-// One lane's wait. Its first rounds cost nothing; later ones sleep, and now and then look at the
-// host.
+// The wait of a mask's lanes, which all make each call and get the same verdict. Its first rounds
+// cost nothing; later ones sleep, and now and then look at the host.
 class Watchdog {
  public:
+  ROCALLOC_DEVICE Watchdog(Channel* channel, u64 lanes) : channel_(channel), lanes_(lanes) {}
+
   // Whether a call is worth starting.
-  ROCALLOC_DEVICE static CallStatus admit(Channel* channel) {
-    const u64 mark = hw::load<relaxed, device_scope>(&channel->gave_up_at);
-    if (!mark) return CallStatus::ok;
-    const Pulse pulse = take_pulse(channel);
-    if (pulse.halted() || pulse.word == mark) return give_up(channel, pulse);
-    hw::store<relaxed, device_scope>(&channel->gave_up_at, 0);
+  ROCALLOC_DEVICE CallStatus admit() const {
+    const u64 mark = hw::load<relaxed, device_scope>(&channel_->gave_up_at);
+    if (!any(mark != 0)) return CallStatus::ok;
+    const Pulse pulse = agreed_pulse();
+    if (pulse.halted() || any(pulse.word == mark)) return give_up(channel_, pulse);
+    hw::store<relaxed, device_scope>(&channel_->gave_up_at, 0);
     return CallStatus::ok;
   }
 
   // Pauses between two tries, and says whether to go on.
-  ROCALLOC_DEVICE CallStatus pause(Channel* channel) {
+  ROCALLOC_DEVICE CallStatus pause() {
     if (++rounds_ <= kEagerRounds) return CallStatus::ok;
     const u32 doublings = rounds_ - kEagerRounds;
     hw::sleep(kShortestSleep << (doublings < kDoublings ? doublings : kDoublings));
 
     const u64 now = hw::clock_ticks();
-    if (!next_look_) next_look_ = now + channel->look_ticks;
-    if (now < next_look_) return CallStatus::ok;
-    next_look_ = now + channel->look_ticks;
+    if (!next_look_) next_look_ = now + channel_->look_ticks;
+    if (!any(now >= next_look_)) return CallStatus::ok;
+    next_look_ = now + channel_->look_ticks;
 
-    const Pulse pulse = take_pulse(channel);
+    const Pulse pulse = agreed_pulse();
     if (pulse.word != last_pulse_) {
       last_pulse_ = pulse.word;
-      deadline_ = now + channel->timeout_ticks;
+      deadline_ = now + channel_->timeout_ticks;
     }
-    const bool marked = pulse.word == hw::load<relaxed, device_scope>(&channel->gave_up_at);
-    return pulse.halted() || marked || now >= deadline_ ? give_up(channel, pulse) : CallStatus::ok;
+    const bool marked = pulse.word == hw::load<relaxed, device_scope>(&channel_->gave_up_at);
+    const bool hopeless = any(pulse.halted() || marked || now >= deadline_);
+    return hopeless ? give_up(channel_, pulse) : CallStatus::ok;
   }
 
  private:
@@ -85,6 +88,14 @@ class Watchdog {
   static constexpr u32 kShortestSleep = 128;  // ns
   static constexpr u32 kDoublings = 6;
 
+  ROCALLOC_DEVICE bool any(bool holds) const { return gpu::ballot(lanes_, holds) != 0; }
+
+  ROCALLOC_DEVICE Pulse agreed_pulse() const {
+    return {gpu::broadcast(lanes_, take_pulse(channel_).word)};
+  }
+
+  Channel* channel_;
+  u64 lanes_;
   u32 rounds_ = 0;
   u64 next_look_ = 0;
   u64 last_pulse_ = 0;
