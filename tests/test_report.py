@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rocalloc.workloads.page_map import PAGE_BYTES, PageMap, page_map
-from rocalloc.workloads.report import COLUMNS, MAX_ROWS, Grid
+from rocalloc.workloads.report import MAX_CELLS, Grid
 
 BASE = 2**40
 
@@ -36,7 +36,7 @@ def test_cells_are_shaded_by_their_live_share_and_holes_are_blank():
 
 def test_the_map_of_a_large_heap_stays_small():
     pages = PageMap(np.arange(2**20), np.zeros(2**20, np.int64))
-    assert len(Grid.covering([pages]).shades(pages)) <= COLUMNS * MAX_ROWS
+    assert len(Grid.covering([pages]).shades(pages)) <= MAX_CELLS
 
 
 def test_the_page_stands_alone_and_a_name_stays_text(cli, tmp_path):

@@ -13,13 +13,18 @@ from ..errors import InputError
 from ..sizes import format_size
 from . import table
 from .page_map import PAGE_BYTES, PageMap
-from .runner import Result
+from .runner import PhaseResult, Result
 
-COLUMNS = 128
-MAX_ROWS = 48
+MIN_COLUMNS = 32
+MIN_ASPECT = 1.5  # of width to height
+MAX_CELLS = 8192
 MAPPED_PHASES = 64
 # A cell's shade is the first of these that is at least the share of it that live blocks cover.
 SHADES = (0, 0.25, 0.5, 0.75, 1)
+
+
+def _power_of_two_above(least: float) -> int:
+    return 1 << (math.ceil(least) - 1).bit_length()
 
 
 @dataclass(frozen=True)
@@ -28,13 +33,16 @@ class Grid:
 
     first_page: int
     pages_per_cell: int
+    columns: int
 
     @classmethod
     def covering(cls, maps: Sequence[PageMap]) -> "Grid":
         ends = [int(each.numbers[at]) for each in maps if each.numbers.size for at in (0, -1)]
         first, last = min(ends, default=0), max(ends, default=0)
-        least = math.ceil((last - first + 1) / (COLUMNS * MAX_ROWS))
-        return cls(first, 1 << (least - 1).bit_length())
+        pages = last - first + 1
+        pages_per_cell = _power_of_two_above(pages / MAX_CELLS)
+        columns = _power_of_two_above(math.sqrt(MIN_ASPECT * pages / pages_per_cell))
+        return cls(first, pages_per_cell, max(columns, MIN_COLUMNS))
 
     def shades(self, pages: PageMap) -> list[int]:
         """For each cell an index into SHADES, or -1 where nothing is committed."""
@@ -47,12 +55,19 @@ class Grid:
         """The number of rows, and an SVG path for each shade."""
         shades = self.shades(pages)
         paths = [""] * len(SHADES)
-        runs = itertools.groupby(enumerate(shades), lambda cell: (cell[0] // COLUMNS, cell[1]))
+        columns = self.columns
+        runs = itertools.groupby(enumerate(shades), lambda cell: (cell[0] // columns, cell[1]))
         for (row, shade), run in runs:
             cells = [cell for cell, _ in run]
             if shade >= 0:
-                paths[shade] += f"M{cells[0] % COLUMNS} {row}h{len(cells)}v1h-{len(cells)}z"
-        return math.ceil(len(shades) / COLUMNS), paths
+                paths[shade] += f"M{cells[0] % columns} {row}h{len(cells)}v1h-{len(cells)}z"
+        return math.ceil(len(shades) / columns), paths
+
+
+def _block_sizes(phases: Sequence[PhaseResult]) -> list[int]:
+    """Every class that has pages in some phase, so that all charts share an axis. Runs are last."""
+    sizes = {each.block_size for phase in phases for each in phase.stats.classes}
+    return sorted(sizes, key=lambda size: size or math.inf)
 
 
 def render(result: Result) -> str:
@@ -71,7 +86,7 @@ def render(result: Result) -> str:
         table=table,
         detailed=detailed,
         grid=grid,
-        columns=COLUMNS,
+        block_sizes=_block_sizes(detailed),
         page_bytes=PAGE_BYTES,
     )
 

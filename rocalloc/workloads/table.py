@@ -15,6 +15,10 @@ def format_seconds(seconds: float) -> str:
     return f"{seconds * 1e3:.1f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.0f} us"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def cells(phase: PhaseResult) -> list[str]:
     stats = phase.stats
     sizes = (phase.requested_bytes, stats.occupied_bytes, stats.committed_bytes)
@@ -29,8 +33,8 @@ def cells(phase: PhaseResult) -> list[str]:
 
 def setting(result: Result) -> str:
     return (
-        f"{result.workload.threads:,} threads, seed {result.workload.seed}, {result.backend} back "
-        f"end: {result.device.name}, {result.device.wave_size} lanes a wave"
+        f"{counted(result.workload.threads, 'thread')}, seed {result.workload.seed}, "
+        f"{result.backend} back end: {result.device.name}, {result.device.wave_size} lanes a wave"
     )
 
 
@@ -38,7 +42,7 @@ def verdict(result: Result) -> str:
     stats = result.phases[-1].stats
     return (
         f"ok: every block held its contents and the heap verified; "
-        f"{stats.live_blocks:,} blocks left, {stats.host_calls:,} host calls for growth"
+        f"{counted(stats.live_blocks, 'block')} left, {counted(stats.host_calls, 'host call')}"
     )
 
 
