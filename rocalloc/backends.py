@@ -129,4 +129,4 @@ def check_emulator_settings() -> None:
         raise InputError(f"cannot emulate {mode!r}: choose one of {', '.join(EMULATIONS)}")
     seed = os.environ.get("ROCALLOC_SCHEDULE_SEED")
     if seed and not (re.fullmatch("[0-9]{1,20}", seed) and int(seed) < 2**64):
-        raise InputError(f"ROCALLOC_SCHEDULE_SEED is {seed!r}, not a whole number below 2^64")
+        raise InputError(f"the schedule seed {seed!r} is not a whole number from 0 to 2^64 - 1")

@@ -41,22 +41,27 @@ class _Unit:
         return cache.digest(names, self.flags, self.inputs_digest)
 
 
-def _backend_and_archs(backend: str | None, archs: Sequence[str]) -> tuple[str, list[str]]:
+def backend_for(backend: str | None, archs: Sequence[str]) -> str:
+    """The back end to build for: the one named, else the architectures', else this machine's."""
     if backend is not None:
         backends.check_name(backend)
     for target in map(configs.target, archs):
         backend = backend or target.backend
         if target.backend != backend:
             raise InputError(f"{target.arch} is for the {target.backend} back end, not {backend}")
-    backend = backend or backends.choose_backend()
+    return backend or backends.choose_backend()
+
+
+def _archs_for(backend: str, archs: Sequence[str]) -> list[str]:
     if backend != "cpu" and not archs:
-        archs = [gpu.arch for gpu in backends.gpus(backend)]
+        # Code for gfx942 runs on gfx942:sramecc+:xnack-, and is what `build --arch` has cached.
+        archs = [gpu.arch.partition(":")[0] for gpu in backends.gpus(backend)]
         if not archs:
             raise UnavailableError(
                 f"the {backend} back end needs an {backends.VENDORS[backend]} GPU, and none is "
                 "visible. `rocalloc build --arch` builds for a GPU that is elsewhere"
             )
-    return backend, sorted(set(archs))
+    return sorted(set(archs))
 
 
 class Builder:
@@ -75,7 +80,8 @@ class Builder:
         root: Path | None = None,
         progress: Callable[[str], object] = lambda name: None,
     ) -> None:
-        self.backend, self.archs = _backend_and_archs(backend, archs)
+        self.backend = backend_for(backend, archs)
+        self.archs = _archs_for(self.backend, archs)
         self.compiler = find_compiler(self.backend)
         self.root = (root or include_dir()).resolve()
         self._flags = (*(f for arch in self.archs for f in configs.target(arch).flags), *flags)

@@ -14,13 +14,17 @@ from pathlib import Path
 
 from .errors import UnavailableError
 
+_REMEDY = "Set ROCALLOC_CACHE_DIR to a folder that can be written"
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
 
 
 def cache_dir() -> Path:
-    if named := os.environ.get("ROCALLOC_CACHE_DIR"):
-        return Path(named).expanduser().resolve()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve() / "rocalloc"
+    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "rocalloc")
+    folder = Path(os.environ.get("ROCALLOC_CACHE_DIR") or default)
+    try:
+        return folder.expanduser().resolve()
+    except RuntimeError as error:  # a container's user may have no home
+        raise UnavailableError(f"cannot find the build cache {folder}. {_REMEDY}") from error
 
 
 def digest(*parts: object) -> str:
@@ -54,7 +58,7 @@ def entry(name: str, make: Callable[[Path], object]) -> Path:
     except OSError as error:
         raise UnavailableError(
             f"cannot add {path.name} to the build cache {cache_dir()}: {error.strerror or error}. "
-            "Set ROCALLOC_CACHE_DIR to a folder that can be written"
+            + _REMEDY
         ) from error
     return path
 

@@ -8,7 +8,7 @@ import typer
 
 from ._version import __version__
 from .commands import bench, build, config, doctor, fail, run, stress
-from .errors import Error, InputError
+from .errors import Error, InputError, UnavailableError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(run.run)
@@ -46,6 +46,8 @@ def main() -> None:
         status = app(prog_name="rocalloc", standalone_mode=not as_json)
     except Error as error:
         fail(error, as_json)
+    except OSError as error:  # such as a full disk
+        fail(UnavailableError(error), as_json)
     except Exception as error:
         # Their class is click's or typer's own, depending on typer's version.
         if hasattr(error, "format_message"):

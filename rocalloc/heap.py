@@ -98,6 +98,8 @@ class HostHeap:
         check_heap_sizes(initial, limit)
 
         self._backend = backends.choose_backend(backend)
+        if self._backend == "cpu":
+            backends.check_emulator_settings()
         self._library = native.library(self._backend)
         self._device = self._library.choose_device(device)
         if initial and initial > (free := self._library.device_info(self._device).free_bytes):
@@ -186,6 +188,10 @@ class HostHeap:
             heap, self._native = self._native, None
             if heap and not heap.views:
                 heap.destroy()
+
+    def __repr__(self) -> str:
+        state = "closed" if self._native is None else f"at {self._handle:#x}"
+        return f"<rocalloc.HostHeap on {self._backend}:{self._device}, {state}>"
 
     def __enter__(self: _Heap) -> _Heap:
         self._open()

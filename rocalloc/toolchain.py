@@ -3,6 +3,7 @@
 import functools
 import os
 import platform
+import shlex
 import shutil
 import subprocess
 from collections.abc import Sequence
@@ -74,10 +75,11 @@ def _execute(command: Sequence[str]) -> subprocess.CompletedProcess[str]:
 
 
 @functools.cache
-def _version_text(program: str) -> str:
-    result = _execute([program, "--version"])
+def _version_text(*program: str) -> str:
+    command = [*program, "--version"]
+    result = _execute(command)
     if result.returncode:
-        raise UnavailableError(f"`{program} --version` failed:\n{result.stderr.strip()}")
+        raise UnavailableError(f"`{shlex.join(command)}` failed:\n{result.stderr.strip()}")
     return result.stdout
 
 
@@ -85,17 +87,19 @@ def _version_text(program: str) -> str:
 class Compiler:
     backend: str
     path: str
+    arguments: tuple[str, ...] = ()  # as in CXX="ccache g++"
 
     @property
     def version(self) -> str:
         """One line, for people."""
-        lines = _version_text(self.path).splitlines() or ["unknown version"]
+        lines = _version_text(self.path, *self.arguments).splitlines() or ["unknown version"]
         return next((line for line in lines if "release" in line), lines[0])
 
     @property
     def identity(self) -> list[str]:
         """All that decides the output beside the command line. Equal on machines set up alike."""
-        identity = [_version_text(self.path), platform.machine(), *platform.libc_ver()]
+        identity = [_version_text(self.path, *self.arguments), *self.arguments]
+        identity += [platform.machine(), *platform.libc_ver()]
         if self.backend == "cuda":
             identity.append(_version_text(os.environ.get("NVCC_CCBIN", "g++")))
         return identity + [os.environ.get(name, "") for name in _FLAG_VARIABLES]
@@ -113,7 +117,7 @@ class Compiler:
 
     def run(self, arguments: Sequence[object], task: str) -> str:
         """Returns the compiler's warnings."""
-        result = _execute([self.path, *map(str, arguments)])
+        result = _execute([self.path, *self.arguments, *map(str, arguments)])
         output = (result.stdout + result.stderr).strip()
         if result.returncode:
             raise BuildError(f"{Path(self.path).name} could not {task}:\n{output}")
@@ -122,9 +126,10 @@ class Compiler:
 
 def find_compiler(backend: str) -> Compiler:
     dialect = _DIALECTS[backend]
-    if named := os.environ.get(dialect.variable):
-        if path := shutil.which(named):
-            return Compiler(backend, path)
+    if named := os.environ.get(dialect.variable, "").strip():
+        program, *arguments = [named] if shutil.which(named) else named.split()
+        if path := shutil.which(program):
+            return Compiler(backend, path, tuple(arguments))
         raise UnavailableError(f"{dialect.variable} is {named!r}, which is not a program")
     in_homes = (f"{os.path.expandvars(home)}/bin/{dialect.program}" for home in dialect.homes)
     for candidate in (dialect.program, *in_homes):

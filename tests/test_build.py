@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from rocalloc import BuildError, InputError, UnavailableError, configs
+from rocalloc import BuildError, InputError, UnavailableError, backends, configs
 from rocalloc.build import Builder
 
 FILES = {
@@ -74,6 +74,19 @@ def test_flags_and_the_compiler_are_in_the_key(root, tmp_path, monkeypatch):
     assert build(root) == (21, ["first.hip", "second.cpp"])
 
 
+def test_the_compilers_variable_may_hold_a_launcher_and_flags(root, monkeypatch):
+    for extra in (30, 40):
+        monkeypatch.setenv("CXX", f"env c++ -DEXTRA={extra}")
+        assert build(root)[0] == 1 + extra
+
+
+@pytest.mark.needs("hipcc")
+def test_an_amd_gpu_uses_the_build_for_its_plain_architecture(monkeypatch):
+    found = (backends.Gpu("MI300X", "gfx942:sramecc+:xnack-"),)
+    monkeypatch.setattr(backends, "gpus", lambda backend: found)
+    assert Builder("hip").archs == ["gfx942"]
+
+
 def test_a_filled_cache_is_never_written_and_may_move(root, cache, tmp_path, monkeypatch):
     build(root)
     moved = shutil.copytree(cache / "lib", tmp_path / "moved" / "lib").parent
@@ -85,6 +98,12 @@ def test_a_filled_cache_is_never_written_and_may_move(root, cache, tmp_path, mon
 
 def test_a_cache_that_cannot_be_written_names_the_remedy(root, cache):
     cache.write_text("a file, where a folder should be")
+    with pytest.raises(UnavailableError, match="Set ROCALLOC_CACHE_DIR"):
+        build(root)
+
+
+def test_a_cache_in_a_home_that_does_not_exist_names_the_remedy(root, monkeypatch):
+    monkeypatch.setenv("ROCALLOC_CACHE_DIR", "~no-such-user/cache")
     with pytest.raises(UnavailableError, match="Set ROCALLOC_CACHE_DIR"):
         build(root)
 

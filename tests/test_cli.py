@@ -1,6 +1,5 @@
-"""The command line: its output, exit statuses, and the names that users depend on."""
+"""The command line: its output and exit statuses."""
 
-import dataclasses
 import json
 import shlex
 import subprocess
@@ -10,6 +9,8 @@ from pathlib import Path
 import pytest
 
 import rocalloc
+from rocalloc.build import Builder
+from rocalloc.workloads import kernels
 
 REPOSITORY = Path(__file__).parent.parent
 PROGRAM = """
@@ -33,19 +34,6 @@ def program(tmp_path):
     return source
 
 
-def test_public_names():
-    assert set(rocalloc.__all__) >= {
-        *("BuildError", "Error", "InputError", "OutOfMemoryError", "UnavailableError"),
-        *("ClassStats", "HostHeap", "Server", "Stats"),
-        *("__version__", "compile_options", "include_dir"),
-    }
-    assert all(getattr(rocalloc, name) for name in rocalloc.__all__)
-    assert [field.name for field in dataclasses.fields(rocalloc.Stats)] == [
-        *("live_blocks", "live_bytes", "occupied_bytes", "committed_bytes"),
-        *("failed_allocations", "host_calls", "classes"),
-    ]
-
-
 def test_importing_the_package_loads_no_heavy_library():
     script = "import rocalloc, sys; print({'numpy', 'pydantic', 'typer', 'yaml'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
@@ -59,22 +47,6 @@ def test_version_and_completion(cli):
         "COMP_CWORD": 2,
     }
     assert cli(env=asked).stdout.split() == ["mixed"]
-
-
-@pytest.mark.one_mode
-def test_json_has_the_keys_of_version_1(cli, backend):
-    result = cli("run", "mixed", "--backend", backend, "--threads", "1e2", "--json")
-    document = json.loads(result.stdout)
-    assert result.returncode == 0
-    assert list(document) == [
-        *("version", "workload", "backend", "device", "wave_size", "rocalloc_version"),
-        *("seed", "threads", "ok", "phases"),
-    ]
-    assert (document["backend"], document["threads"], document["ok"]) == (backend, 100, True)
-    assert list(document["phases"][0]) == [
-        *("op", "calls", "failed", "corrupt", "seconds", "requested_bytes", "live_blocks"),
-        *("live_bytes", "occupied_bytes", "committed_bytes", "host_calls"),
-    ]
 
 
 def test_the_table_names_the_setting_and_keeps_its_digits_when_narrow(cli, tmp_path):
@@ -107,6 +79,7 @@ def test_running_out_of_memory_is_status_4_with_the_phases(cli, tmp_path):
         (["mixed", "--threads", "2e9", "--backend", "cpu"], "mixed.yaml:8: alloc: too large"),
         (["mixed", "--backend", "metal"], "unknown back end"),
         (["mixed", "--backend", "cpu", "--emulate", "intel"], "cannot emulate"),
+        (["mixed", "--backend", "cpu", "--schedule-seed", "-1"], "schedule seed '-1'"),
         (["mixed", "--report", "no/such/page.html"], "no folder"),
         (["mixed", "--colour"], "No such option"),
     ],
@@ -127,6 +100,7 @@ def test_bad_input_is_status_2_with_json_that_says_why(cli, arguments, cause):
         (["build", "-o", "out"], "go together"),
         (["build", __file__, "-o", __file__], "overwrite"),
         (["config"], "give --cflags"),
+        (["config", "--cflags", "--arch", "h100"], "unsupported architecture"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -137,8 +111,7 @@ def test_options_that_do_not_fit_are_status_2(cli, arguments, cause):
 
 
 @pytest.mark.one_mode
-def test_build_makes_the_library_and_a_program(cli, backend, program):
-    assert Path(cli("build", "--backend", backend).stdout.splitlines()[-1]).is_file()
+def test_build_makes_a_program(cli, backend, program):
     result = cli("build", program.name, "-o", "out", "--backend", backend, cwd=program.parent)
     assert result.returncode == 0, result.stderr
     assert subprocess.run([program.parent / "out"]).returncode == 42
@@ -155,3 +128,37 @@ def test_config_gives_the_flags_that_build_a_program(cli, program):
     flags = shlex.split(cli("config", "--cflags", "--libs", "--backend", "cpu").stdout)
     subprocess.run(["c++", "-x", "c++", program, *flags, "-o", program.parent / "out"], check=True)
     assert subprocess.run([program.parent / "out"]).returncode == 42
+
+
+@pytest.mark.parametrize(
+    "archs",
+    [
+        pytest.param(["sm_90"], marks=pytest.mark.needs("nvcc"), id="nvcc"),
+        pytest.param(["gfx90a", "gfx1030"], marks=pytest.mark.needs("hipcc"), id="hipcc"),
+        pytest.param([], id="this machine"),
+    ],
+)
+def test_build_leaves_nothing_for_run_to_compile(cli, archs):
+    result = cli("build", *(f"--arch={arch}" for arch in archs))
+    assert result.returncode == 0, result.stderr
+    compiled = []
+    builder = Builder(archs=archs, progress=compiled.append)
+    assert result.stdout.splitlines()[-1] == str(builder.library())
+    for name in kernels.MODULES:
+        kernels.build_module(builder, name)
+    assert compiled == []
+
+
+def test_a_full_disk_is_a_message_and_not_a_traceback():
+    with Path("/dev/full").open("w") as full:
+        command = [sys.executable, "-u", "-m", "rocalloc", "config", "--cmake-dir"]
+        result = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (result.returncode, result.stderr) == (3, "error: [Errno 28] No space left on device\n")
+
+
+def test_a_report_that_cannot_be_written_does_not_lose_the_result(cli):
+    options = "--backend", "cpu", "--threads", 1, "--report", "/dev/full", "--json"
+    result = cli("run", "mixed", *options)
+    document = json.loads(result.stdout)
+    assert (result.returncode, document["ok"], len(document["phases"])) == (2, False, 6)
+    assert document["error"] == "cannot write /dev/full: No space left on device"

@@ -36,16 +36,14 @@ EmulateOption = Annotated[
     str | None,
     typer.Option(
         "--emulate",
-        metavar="|".join(backends.EMULATIONS),
-        help="The waves that the cpu back end emulates. Default: amd-wave64.",
+        metavar="WAVES",
+        help="What the cpu back end emulates: amd-wave64 (the default), amd-wave32 or nvidia.",
         autocompletion=lambda: list(backends.EMULATIONS),
     ),
 ]
 ScheduleSeedOption = Annotated[
     int | None,
-    typer.Option(
-        "--schedule-seed", min=0, max=2**64 - 1, help="Seeds the cpu back end's schedule."
-    ),
+    typer.Option("--schedule-seed", metavar="N", help="Seeds the cpu back end's schedule."),
 ]
 
 
@@ -69,6 +67,8 @@ def check_output_path(output: Path, source: Path) -> None:
     """Finds before the work what would otherwise go wrong after it."""
     if not output.parent.is_dir():
         raise InputError(f"cannot write {output}: there is no folder {output.parent}")
+    if not os.access(output if output.exists() else output.parent, os.W_OK):
+        raise InputError(f"cannot write {output}: permission denied")
     if output.exists() and output.samefile(source):
         raise InputError(f"writing {output} would overwrite the input")
 

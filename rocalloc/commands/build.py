@@ -40,4 +40,9 @@ def build(
             stderr.print(warnings, soft_wrap=True)
         print(output)
     else:
+        from ..workloads import kernels
+
+        # So that `run` works too where the cache is read-only.
+        for name in () if sanitize else kernels.MODULES:
+            kernels.build_module(builder, name)
         print(builder.library())

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from .. import backends, paths
-from ..build import Builder
+from .. import paths
+from ..build import Builder, backend_for
 from ..errors import InputError
 from . import ArchOption, BackendOption, report_compiling
 
@@ -31,7 +31,7 @@ def config(
     flags = []
     if cflags:
         flags += ["-std=c++17", f"-I{paths.include_dir()}"]
-        if not arch and backends.check_name(backend or backends.choose_backend()) == "cpu":
+        if backend_for(backend, arch or ()) == "cpu":
             flags.append("-DROCALLOC_CPU")
     if libs:
         builder = Builder(backend, arch or (), progress=report_compiling)

@@ -20,6 +20,7 @@ from . import (
     print_json,
     report_compiling,
     select_backend,
+    stderr,
     stdout,
 )
 
@@ -72,7 +73,12 @@ def run(
     if not as_json:
         table.show(result, stdout)
     if report:
-        write_report(result, report)
+        try:
+            write_report(result, report)
+        except InputError as error:
+            if result.error:
+                stderr.print(error, soft_wrap=True)
+            result.error = result.error or error
     if result.error:
         fail(result.error, as_json, result.to_json())
     if as_json:

@@ -1,5 +1,6 @@
 """A distribution of sizes, in the one form that the kernels draw from: weighted ranges."""
 
+import functools
 import itertools
 import math
 from collections.abc import Mapping
@@ -32,6 +33,7 @@ class Distribution:
         return cls((Range(smallest, largest, Fraction(1)),))
 
     @classmethod
+    @functools.lru_cache  # the phases of a long file repeat their ranges
     def log_uniform(cls, smallest: int, largest: int) -> "Distribution":
         ranges = []
         while smallest <= largest:
@@ -46,7 +48,7 @@ class Distribution:
     def largest(self) -> int:
         return self.ranges[-1].largest
 
-    @property
+    @functools.cached_property
     def mean(self) -> float:
         moment = sum(each.weight * (each.smallest + each.largest) for each in self.ranges)
         return float(moment / (2 * sum(each.weight for each in self.ranges)))

@@ -15,6 +15,8 @@ from ..errors import OutOfMemoryError
 from ..sizes import format_size
 from .distribution import Distribution
 
+MODULES = ("heap_phases", "rpc_phase")
+
 # As in job.h.
 SLOT_BYTES = 32
 _COUNTERS = ("calls", "failed", "corrupt", "live_blocks", "requested_bytes")
