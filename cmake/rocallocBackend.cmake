@@ -64,5 +64,6 @@ function(rocalloc_override target)
   target_link_libraries(${target} PRIVATE rocalloc::device)
   target_compile_options(${target} PRIVATE
                          "$<$<COMPILE_LANGUAGE:CUDA,HIP>:SHELL:-include rocalloc_override.h>")
+  target_compile_definitions(${target} PRIVATE ROCALLOC_OVERRIDE_IN_EVERY_FILE)
   set_target_properties(${target} PROPERTIES CUDA_SEPARABLE_COMPILATION ON)
 endfunction()

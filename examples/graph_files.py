@@ -18,6 +18,11 @@ MAX_EDGES = 2**30  # so that arcs and list capacities fit 32 bits
 
 _SEPARATOR = re.compile(r"\s*([,;])|\s")
 _UNIT = "\x1f"  # stands for every separator, since no field can hold it
+# Lines that would pass as something else: a spreadsheet's error as a comment, and digits in groups
+# beside a tab as two vertices.
+_DECEPTIVE = re.compile(
+    r"^#(N/A|[A-Z/0]+[!?])[\t,;]|^([^\t\n]*\t)?\d{1,3}([^\S\t\n]\d{3})+(?(2)|\t)"
+)
 _END_NAMES = (("source", "src", "from"), ("target", "dst", "dest", "destination", "to"))
 
 
@@ -111,6 +116,8 @@ class _EdgeList:
         """The lines that hold something, with _UNIT in place of their own separator."""
         for number, line in enumerate(io.StringIO(self._text), 1):
             self._line = number, line
+            if _DECEPTIVE.match(line):
+                raise self._bad_line()
             row = line.partition("#")[0].partition("%")[0].strip()
             if row.strip(',;" \t'):
                 first = _SEPARATOR.search(row)

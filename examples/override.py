@@ -21,7 +21,9 @@ def main() -> None:
     builder = Builder()
     if builder.backend == "cpu":
         raise rocalloc.UnavailableError("the override needs a GPU")
-    relocatable = ["-rdc=true"] if builder.backend == "cuda" else []
+    relocatable = (
+        ["-rdc=true", "-DROCALLOC_OVERRIDE_IN_EVERY_FILE"] if builder.backend == "cuda" else []
+    )
     expected, before = run("before", builder, [])
     total, after = run("after", builder, ["-DUSE_ROCALLOC", *relocatable])
     if total != expected:

@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from toolchains import rocm_runtime
 
 import rocalloc
 from rocalloc import backends
@@ -31,8 +32,8 @@ def configure(source, build, succeeds=True, **variables):
     return cmake("-S", source, "-B", build, *definitions, succeeds=succeeds)
 
 
-def build(folder):
-    cmake("--build", folder, "--parallel", min(os.cpu_count(), 8))
+def build(folder, *options):
+    cmake("--build", folder, "--parallel", max(os.cpu_count() // 2, 1), *options)
 
 
 def architecture(backend):
@@ -52,7 +53,7 @@ def compile_one_file(folder, name):
     entries = json.loads((folder / "compile_commands.json").read_text())
     (entry,) = (each for each in entries if Path(each["file"]).name == name)
     subprocess.run(entry["command"], shell=True, cwd=entry["directory"], check=True)
-    return entry["command"], {Path(each["file"]).name for each in entries}
+    return {Path(each["file"]).name for each in entries}
 
 
 @pytest.fixture
@@ -92,11 +93,30 @@ def test_a_vendored_copy_runs_with_and_without_the_override(backend, tmp_path):
 
 
 @pytest.mark.needs("nvcc")
-def test_a_vendored_copy_finds_cuda_and_sets_the_override_up(tmp_path):
+def test_a_vendored_copy_finds_cuda_and_builds_with_no_gpu(tmp_path):
     assert "the cuda back end" in configure(VENDORED, tmp_path, ROCALLOC_CHECKOUT=REPOSITORY)
-    command, files = compile_one_file(tmp_path, "kernels.hip")
-    assert "rocalloc_override.h" in command
-    assert {"allocator.hip", "cuda.cpp"} <= files
+    build(tmp_path, "--target", "unchanged")
+    assert b"rocalloc_bound_heap" in next(tmp_path.rglob("kernels.hip.o")).read_bytes()
+
+
+@pytest.mark.needs("hipcc", "clang++-15")
+def test_a_vendored_copy_builds_in_the_hip_language(tmp_path, missing_tool):
+    """With Debian's compiler. CMake cannot find Debian's runtime, so it is given another."""
+    runtime = rocm_runtime(missing_tool)
+    (bitcode,) = Path("/usr/lib").glob("*/amdgcn/bitcode")
+    flags = f"--hip-version=5.2.0 --rocm-path=/usr --hip-device-lib-path={bitcode}"
+    configure(
+        VENDORED,
+        tmp_path,
+        ROCALLOC_CHECKOUT=REPOSITORY,
+        ROCALLOC_BACKEND="hip",
+        CMAKE_HIP_ARCHITECTURES="gfx90a",
+        CMAKE_HIP_COMPILER="clang++-15",
+        CMAKE_HIP_COMPILER_ROCM_ROOT=runtime,
+        CMAKE_HIP_FLAGS=f"{flags} -L{runtime}/lib",
+    )
+    build(tmp_path, "--target", "unchanged")
+    assert b"rocalloc_bound_heap" in next(tmp_path.rglob("kernels.hip.o")).read_bytes()
 
 
 def test_the_python_packages_folder_is_a_package(cli, project, tmp_path):
@@ -112,5 +132,5 @@ def test_the_python_packages_folder_is_a_package(cli, project, tmp_path):
     assert f"version: {rocalloc.__version__}" in configure_for("99.0", "cpu", succeeds=False)
     assert "choose hip, cuda or cpu" in configure_for("", "metal", succeeds=False)
     configure_for(rocalloc.__version__, "cpu", succeeds=True)
-    _, files = compile_one_file(tmp_path / "build", "lists.hip")
+    files = compile_one_file(tmp_path / "build", "lists.hip")
     assert "allocator.hip" in files

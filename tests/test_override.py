@@ -15,7 +15,7 @@ from rocalloc.toolchain import find_compiler
 HEADER = rocalloc.include_dir() / "rocalloc_override.h"
 KERNELS = Path(__file__).parent / "override" / "kernels.hip"
 MAIN = KERNELS.with_name("main.hip")
-INCLUDE = ["-include", HEADER.name]
+INCLUDE = ["-include", HEADER.name, "-DROCALLOC_OVERRIDE_IN_EVERY_FILE"]
 RELOCATABLE = {"cuda": ["-rdc=true"], "hip": []}
 BUILDS = {
     "plain": RELOCATABLE,
@@ -57,13 +57,17 @@ def test_nvidia_linker_redirects_every_form_in_every_file(tmp_path):
     nvcc = find_compiler("cuda")
     nvcc.run([*flags, "-std=c++17", "-x", "cu", "-c", HEADER, "-o", header], "compile the header")
 
-    def undefined(*objects):
-        nvcc.run([*flags, "-dlink", "-cubin", *objects, "-o", image], "link")
-        return {name for name, defined in symbols(image).items() if not defined}
+    def link(*objects):
+        log = nvcc.run([*flags, "-dlink", "-cubin", "-Xnvlink=-v", *objects, "-o", image], "link")
+        undefined = {name for name, defined in symbols(image).items() if not defined}
+        registers = max(map(int, re.findall(r"used (\d+) registers", log)))
+        return {name for name in undefined if re.search("malloc|free", name)}, registers
 
-    vendors = {name for name in undefined(unaware) if re.search("malloc|free", name)}
+    vendors, registers_before = link(unaware)
     assert {"malloc", "free"} < vendors
-    assert not vendors & undefined(unaware, header)
+    vendors, registers_after = link(unaware, header)
+    assert not vendors
+    assert registers_after <= max(32, registers_before)  # the unaware file relies on it
     on_host = {name for name, defined in symbols(header).items() if defined}
     assert "rocalloc_bind_override" in on_host
     assert not on_host & {"malloc", "free"}
@@ -86,8 +90,8 @@ def test_amd_compiler_leaves_out_the_device_librarys_heap(tmp_path):
     assert re.search(r"^define weak [^\n]*@__ockl_dm_dealloc\(", after, re.M)
 
 
-def run_case(backend, build, case):
-    flags = [*INCLUDE, *BUILDS[build][backend]]
+def run_case(backend, build, case, include=INCLUDE):
+    flags = [*include, *BUILDS[build][backend]]
     program = Builder(backend).program("override", [MAIN, KERNELS], flags=flags, depends=[HEADER])
     result = subprocess.run([program, case], capture_output=True, text=True, timeout=60)
     assert result.returncode == 0, result.stdout + result.stderr
@@ -98,6 +102,11 @@ def run_case(backend, build, case):
 @pytest.mark.parametrize("build", BUILDS)
 def test_every_form_uses_the_bound_heap(backend, build):
     run_case(backend, build, "every_form_uses_the_bound_heap")
+
+
+@pytest.mark.gpu("cuda")
+def test_one_file_with_the_header_redirects_the_others(backend):
+    run_case(backend, "plain", "every_form_uses_the_bound_heap", include=[])
 
 
 @pytest.mark.gpu

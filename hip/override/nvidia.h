@@ -6,6 +6,16 @@
 #error "rocalloc_override.h needs -rdc=true: without it, new and delete stay on CUDA's heap"
 #endif
 
+// A file that does not see these definitions takes malloc and free for the driver's, and keeps
+// values in the registers from 32 up across a call, without saving them.
+#if __CUDACC_VER_MAJOR__ >= 13
+#define ROCALLOC_DRIVER_REGISTERS __attribute__((local_maxnreg(32)))
+#elif defined(ROCALLOC_OVERRIDE_IN_EVERY_FILE)
+#define ROCALLOC_DRIVER_REGISTERS
+#else
+#error "before CUDA 13, include this in every file, and define ROCALLOC_OVERRIDE_IN_EVERY_FILE"
+#endif
+
 #include "bound_heap.h"
 
 ROCALLOC_DEVICE void rocalloc::detail::stop_kernel([[maybe_unused]] const char* message) {
@@ -22,7 +32,8 @@ ROCALLOC_DEVICE void rocalloc::detail::stop_kernel([[maybe_unused]] const char* 
 // Inline, so that every file may define them (nvcc ignores `weak` here); used, because the calls
 // that new and delete make appear only after unused functions have been dropped; one copy,
 // because existing code calls them from many places.
-#define ROCALLOC_REPLACEMENT extern "C" inline __device__ __noinline__ __attribute__((used))
+#define ROCALLOC_REPLACEMENT \
+  extern "C" inline __device__ __noinline__ __attribute__((used)) ROCALLOC_DRIVER_REGISTERS
 
 // A definition must repeat the exception specification that the compiler's headers declared.
 ROCALLOC_REPLACEMENT void* malloc(size_t bytes) noexcept(noexcept(malloc(bytes))) {
@@ -41,6 +52,7 @@ ROCALLOC_REPLACEMENT void* __cuda_syscall_aligned_malloc(size_t bytes, size_t al
 
 #undef ROCALLOC_REPLACEMENT
 #endif
+#undef ROCALLOC_DRIVER_REGISTERS
 
 #ifndef __CUDACC_RTC__
 namespace rocalloc::detail {
