@@ -1,5 +1,7 @@
 """Divergent callers of the heap, however the GPU's compiler is told to treat them."""
 
+import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -8,6 +10,7 @@ import pytest
 from rocalloc.build import Builder
 
 SOURCE = Path(__file__).parent / "native" / "heap_divergence.hip"
+EXAMPLE = Path(__file__).parent.parent / "examples" / "lists.hip"
 
 # nvcc's own -O is for host code, so the device's level is set for each of its two stages.
 FLAGS = {
@@ -28,16 +31,32 @@ FLAGS = {
 }
 
 
-def build(builder, style):
+def nvvm_library():
+    """Where nvlink looks for it."""
+    plan = subprocess.run(["nvcc", "--dryrun", "-E", "-x", "cu", os.devnull], capture_output=True)
+    top = re.search(rb"^#\$ TOP=(.*)", plan.stderr, re.MULTILINE)[1]
+    return Path(top.decode(), "nvvm", "lib64", "libnvvm.so")
+
+
+def build(builder, style, source=SOURCE):
     number = builder.archs[0].removeprefix("sm_")
     flags = [flag.format(number=number) for flag in FLAGS[builder.backend][style]]
     link_flags = ["-dlto"] if (builder.backend, style) == ("cuda", "link-time") else []
-    return builder.program(SOURCE.stem, [SOURCE], flags=flags, link_flags=link_flags)
+    return builder.program(source.stem, [source], flags=flags, link_flags=link_flags)
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("style", FLAGS["cuda"])
-def test_divergent_callers_pass(backend, style):
+def test_divergent_callers_pass(backend, style, missing_tool):
+    if (backend, style) == ("cuda", "link-time") and not nvvm_library().exists():
+        missing_tool(nvvm_library())  # pip's toolkit has it in lib/: link nvvm/lib64 to that
     program = build(Builder(backend), style)
     result = subprocess.run([program], capture_output=True, text=True, timeout=120)
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+@pytest.mark.needs("hipcc")
+def test_hipcc_links_malloc_and_free_with_link_time_optimisation():
+    archs = ["gfx90a", "gfx1030"]
+    program = build(Builder("hip", archs), "link-time", EXAMPLE).read_bytes()
+    assert all(arch.encode() in program for arch in archs)

@@ -19,6 +19,7 @@ void OrderChecker::reset(u32 actors, u64 seed) {
   words_ = {};
   all_released_ = {};
   random_ = Random(seed);
+  fresh_one_in_ = random_.log_uniform(1, 4);
   spans_.clear();
   race_.clear();
 }
@@ -49,7 +50,7 @@ u64 OrderChecker::value_seen(u32 actor, Atomic atomic, RecentWrites& writes, Eff
   if (actor == kHost || acquires(atomic.order)) {
     writes.settle();
   } else if (atomic.access == Access::load) {
-    return writes.load(self, effect.before, random_,
+    return writes.load(self, effect.before, random_, fresh_one_in_,
                        [&](Witness witness) { return must_see(actor, witness); });
   } else {
     writes.record(self, effect.before, effect.after);

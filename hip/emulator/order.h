@@ -96,6 +96,7 @@ class OrderChecker {
   std::unordered_map<const void*, Word> words_;
   VectorClock all_released_;
   Random random_;
+  u32 fresh_one_in_ = 1;
   Spans spans_;
   std::string race_;
 };

@@ -36,12 +36,12 @@ class RecentWrites {
     if (!writes_.empty()) writes_.back().add(witness);
   }
 
-  // What a relaxed load gives: `latest` half the time, or else any value that it may.
+  // What a relaxed load gives: `latest` one time in `fresh_one_in`, or else any value that it may.
   template <class MustSee>
-  u64 load(Witness loader, u64 latest, Random& random, MustSee must_see) {
+  u64 load(Witness loader, u64 latest, Random& random, u32 fresh_one_in, MustSee must_see) {
     if (latest != latest_) settle();
     usize seen = writes_.size();
-    if (seen != 0 && random.one_in(2)) {
+    if (seen != 0 && !random.one_in(fresh_one_in)) {
       usize least = seen;
       while (least != 0 && std::none_of(writes_[least - 1].witnesses.begin(),
                                         writes_[least - 1].witnesses.end(), must_see)) {

@@ -62,8 +62,8 @@ def trials_for(file, schedules):
     """The tests that can tell on a mistake in `file`, the likeliest first."""
     if file.startswith("gpu/"):
         return native_trials("primitives")
-    if "check" in file:
-        return native_trials("check*")
+    if file.startswith("checked/"):
+        return native_trials("checked")
     if file.startswith("rpc") and file != "rpc/mailbox.h":
         return native_trials("rpc_*")
     first = min(schedules, 2 * SCHEDULES_IN_BATCH)

@@ -180,6 +180,24 @@ TEST_CASE(a_free_during_a_failing_search_is_not_forgotten) {
   });
 }
 
+TEST_CASE(a_free_during_a_search_by_several_lanes_is_not_forgotten) {
+  under_many_schedules([](Random random) {
+    const SmallHeap heap(1);
+    Blocks page = allocate(heap.owner, 1, kPage);
+    for (u64 round = 0; round < scaled(100, 10); ++round) {
+      // One wave frees the page. In the other, one lane could use it and its neighbour could not.
+      Blocks blocks = {page[0], {}, {}, {}};
+      const u64 modest = 2 + random.below(2);
+      const auto call = [&](u64 i) {
+        return i < 2 ? Call{Op::free} : Call{Op::malloc, i == modest ? kPage : 2 * kPage};
+      };
+      run(heap.owner, blocks, call, 2);
+      page = blocks[modest].pointer ? Blocks{blocks[modest]} : allocate(heap.owner, 1, kPage);
+    }
+    heap.audit(page);
+  });
+}
+
 TEST_CASE(claims_of_several_words_that_roll_back_give_no_null) {
   under_many_schedules([](Random random) {
     const u64 pages = 33 + random.below(40);
