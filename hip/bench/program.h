@@ -5,12 +5,12 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <cstdlib>
 #include <exception>
 #include <set>
 #include <string>
 #include <vector>
 
+#include "options.h"
 #include "sweeps.h"
 
 namespace rocalloc::detail::bench {
@@ -54,15 +54,6 @@ struct Selection {
   bool list = false;
 };
 
-inline u32 parse_count(const std::string& option, const char* text, u32 largest) {
-  char* end = nullptr;
-  const unsigned long value = std::strtoul(text, &end, 10);
-  if (*end != '\0' || value < 1 || value > largest) {
-    throw Error(option + " takes a number from 1 to " + std::to_string(largest));
-  }
-  return static_cast<u32>(value);
-}
-
 inline void shrink(Scale& scale, u32 divisor) {
   if ((divisor & (divisor - 1)) != 0) throw Error("--shrink takes a power of two");
   if (kEmulated) return;  // as small as the rows can be already
@@ -85,7 +76,7 @@ inline Selection parse_arguments(int argc, char** argv, const std::vector<Row>& 
     if (word == "--list") {
       selection.list = true;
     } else if (word == "--runs") {
-      selection.scale.runs = parse_count(word, value(), 1000);
+      selection.scale.runs = parse_count(word, value(), kMostRuns);
     } else if (word == "--shrink") {
       shrink(selection.scale, parse_count(word, value(), 64));
     } else if (word == "--allocator") {
@@ -128,7 +119,7 @@ inline void run_rows(const Selection& selection, const std::vector<Row>& rows,
     for (const Row& row : rows) {
       if (selection.rows.count(row.name) + selection.rows.count(row.group) == 0) continue;
       if ((row.kinds & allocator.kind) == 0) continue;
-      print_line("{\"start\":" + json_string(row.name) + "}");
+      report_start(row.name);
       Trial trial(row.name, allocator, selection.scale);
       row.run(trial);
     }

@@ -61,6 +61,10 @@ inline std::string json_number(double value) {
   return std::isfinite(value) ? digits : "null";
 }
 
+inline void report_start(const std::string& row) {
+  print_line("{\"start\":" + json_string(row) + "}");
+}
+
 inline void report(const Measurement& m) {
   std::string line = "{\"row\":" + json_string(m.row) + ",\"metric\":" + json_string(m.metric) +
                      ",\"allocator\":" + json_string(m.allocator);

@@ -1,4 +1,4 @@
-// The RPC rows: rpc [--ports N] [ROW]...
+// The RPC rows: rpc [--allocator NAME]... [--runs N] [--ports N] [ROW]...
 //
 // The floor is a bare mailbox for each wave, doing the same work with no lock, opcode or deadline.
 #include <unistd.h>
@@ -6,14 +6,13 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
-#include <functional>
-#include <map>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "../rocalloc_server.h"
 #include "../rpc/mailbox.h"
+#include "options.h"
 #include "report.h"
 #include "rpc_timing.h"
 
@@ -22,7 +21,6 @@ namespace {
 
 constexpr u32 kOpcode = 7;
 constexpr u32 kBlock = 256;
-constexpr int kRuns = kEmulated ? 1 : 11;
 constexpr double kSamplingMicroseconds = 5e5;
 constexpr u32 kRoundTrips = kEmulated ? 50 : 2000;
 constexpr u32 kBusyWaves = kEmulated ? 16 : 2048;
@@ -30,6 +28,11 @@ constexpr u32 kCallsPerBusyWave = kEmulated ? 8 : 200;
 constexpr u32 kStreamBytesPerLane = kEmulated ? 2 << 10 : 16 << 10;
 constexpr u32 kStreamingWaves = kEmulated ? 4 : 512;
 constexpr u32 kLines = kEmulated ? 1024 : 262144;
+
+struct Settings {
+  ServerOptions server;
+  u32 runs = 11;
+};
 
 struct BareMailbox {
   rpc::Mailbox handshake;
@@ -87,13 +90,13 @@ void launch(Kernel kernel, u32 threads, Arguments... arguments) {
 
 // Fills in a measurement from warm runs of `run(wrong)`, by `convert(microseconds)`.
 template <class Run, class Convert>
-void measure(Measurement measurement, const Run& run, const Convert& convert) {
+void measure(u32 runs, Measurement measurement, const Run& run, const Convert& convert) {
   const runtime::DevicePtr<u32> wrong(static_cast<u32*>(runtime::allocate_device(sizeof(u32))));
   runtime::zero(wrong.get(), sizeof(u32));
   const auto time = [&] { return microseconds_of([&] { run(wrong.get()); }); };
   if (!kEmulated) time();
   double spent = 0;
-  for (int i = 0; i < kRuns && spent < kSamplingMicroseconds; ++i) {
+  for (u32 i = 0; i < runs && spent < kSamplingMicroseconds; ++i) {
     const double microseconds = time();
     measurement.samples.push_back(convert(microseconds));
     spent += microseconds;
@@ -105,7 +108,7 @@ void measure(Measurement measurement, const Run& run, const Convert& convert) {
 }
 
 template <class Convert>
-void measure_bare(Measurement measurement, u32 waves, u32 calls, const Convert& convert) {
+void measure_bare(u32 runs, Measurement measurement, u32 waves, u32 calls, const Convert& convert) {
   const u32 lanes = wave_size();
   const runtime::MappedPtr<BareMailbox> memory(
       static_cast<BareMailbox*>(runtime::allocate_mapped(waves * sizeof(BareMailbox))));
@@ -127,47 +130,55 @@ void measure_bare(Measurement measurement, u32 waves, u32 calls, const Convert& 
     launch(call_bare, waves * lanes, mailboxes, posted, calls, wrong);
     posted += calls;
   };
-  measurement.allocator = "floor";
-  measure(measurement, run, convert);
+  measure(runs, measurement, run, convert);
 }
 
 template <class Convert>
-void measure_calls(const ServerOptions& options, Measurement measurement, u32 waves, u32 calls,
+void measure_calls(const Settings& settings, Measurement measurement, u32 waves, u32 calls,
                    const Convert& convert) {
-  Server server(options);
+  Server server(settings.server);
   server.handle<u32, u32>(kOpcode, [](u32 x) { return x + 1; });
   const u32 threads = waves * wave_size();
   const auto run = [&](u32* wrong) { launch(call_server, threads, server.client(), calls, wrong); };
-  measure(measurement, run, convert);
+  measure(settings.runs, measurement, run, convert);
   server.wait();
 }
 
-void round_trip_row(const ServerOptions& options) {
-  const Measurement row{"rpc-round-trip", "time", "rocalloc", "us", {}};
-  const auto per_call = [](double microseconds) { return microseconds / kRoundTrips; };
-  measure_bare(row, 1, kRoundTrips, per_call);
-  measure_calls(options, row, 1, kRoundTrips, per_call);
+double per_round_trip(double microseconds) { return microseconds / kRoundTrips; }
+
+void bare_round_trip(const Settings& settings) {
+  measure_bare(settings.runs, {"rpc-round-trip", "time", "floor", "us", {}}, 1, kRoundTrips,
+               per_round_trip);
 }
 
-void rate_row(ServerOptions options) {
+void round_trip(const Settings& settings) {
+  measure_calls(settings, {"rpc-round-trip", "time", "rocalloc", "us", {}}, 1, kRoundTrips,
+                per_round_trip);
+}
+
+double busy_rate(double microseconds) { return kBusyWaves * kCallsPerBusyWave / microseconds; }
+
+void bare_rate(const Settings& settings) {
+  measure_bare(settings.runs, {"rpc-rate", "wave calls", "floor", "M calls/s", {}}, kBusyWaves,
+               kCallsPerBusyWave, busy_rate);
+}
+
+void rate(const Settings& settings) {
   Measurement row{"rpc-rate", "wave calls", "rocalloc", "M calls/s", {}};
-  const auto rate = [](double microseconds) {
-    return kBusyWaves * kCallsPerBusyWave / microseconds;
-  };
-  measure_bare(row, kBusyWaves, kCallsPerBusyWave, rate);
-  measure_calls(options, row, kBusyWaves, kCallsPerBusyWave, rate);
+  measure_calls(settings, row, kBusyWaves, kCallsPerBusyWave, busy_rate);
+  Settings threaded = settings;
+  threaded.server.threads = 4;
   row.metric = "four threads";
-  options.threads = 4;
-  measure_calls(options, row, kBusyWaves, kCallsPerBusyWave, rate);
+  measure_calls(threaded, row, kBusyWaves, kCallsPerBusyWave, busy_rate);
 }
 
-void measure_stream(const ServerOptions& options, const char* metric, u32 waves, bool to_host) {
+void measure_stream(const Settings& settings, const char* metric, u32 waves, bool to_host) {
   const u32 threads = waves * wave_size();
   const std::size_t bytes = std::size_t{threads} * kStreamBytesPerLane;
   const runtime::DevicePtr<char> memory(static_cast<char*>(runtime::allocate_device(bytes)));
   runtime::zero(memory.get(), bytes);
   const std::string payload(kStreamBytesPerLane, '\0');
-  Server server(options);
+  Server server(settings.server);
   server.handle_stream(kOpcode, [&](std::string_view request, std::string& reply) {
     if (!to_host) reply = payload;
     if (to_host && request != payload) throw Error("a stream was changed on its way");
@@ -176,16 +187,16 @@ void measure_stream(const ServerOptions& options, const char* metric, u32 waves,
     launch(stream_lanes, threads, server.client(), memory.get(), kStreamBytesPerLane, to_host,
            wrong);
   };
-  measure({"rpc-stream", metric, "rocalloc", "GB/s", {}}, run,
+  measure(settings.runs, {"rpc-stream", metric, "rocalloc", "GB/s", {}}, run,
           [&](double microseconds) { return static_cast<double>(bytes) / microseconds / 1e3; });
   server.wait();
 }
 
-void stream_row(const ServerOptions& options) {
-  measure_stream(options, "to host", kStreamingWaves, true);
-  measure_stream(options, "to device", kStreamingWaves, false);
-  measure_stream(options, "to host, one wave", 1, true);
-  measure_stream(options, "to device, one wave", 1, false);
+void streams(const Settings& settings) {
+  measure_stream(settings, "to host", kStreamingWaves, true);
+  measure_stream(settings, "to device", kStreamingWaves, false);
+  measure_stream(settings, "to host, one wave", 1, true);
+  measure_stream(settings, "to device, one wave", 1, false);
 }
 
 // Sends standard output to a temporary file for as long as it lives.
@@ -223,10 +234,10 @@ class CapturedOutput {
 
 // By the host's clock, since the vendor's printf does its work after the kernel.
 template <class Print>
-void measure_printing(const char* allocator, int runs, const Print& print) {
+void measure_printing(const char* allocator, u32 runs, const Print& print) {
   Measurement share{"rpc-printf", "delivered", allocator, "%", {}};
-  Measurement rate{"rpc-printf", "lines", allocator, "M lines/s", {}};
-  for (int run = 0; run < runs; ++run) {
+  Measurement speed{"rpc-printf", "lines", allocator, "M lines/s", {}};
+  for (u32 run = 0; run < runs; ++run) {
     const CapturedOutput output;
     const auto start = std::chrono::steady_clock::now();
     print();
@@ -235,40 +246,71 @@ void measure_printing(const char* allocator, int runs, const Print& print) {
     const std::chrono::duration<double, std::micro> time = std::chrono::steady_clock::now() - start;
     const u32 lines = output.distinct_whole_lines();
     share.samples.push_back(100.0 * lines / kLines);
-    rate.samples.push_back(lines / time.count());
+    speed.samples.push_back(lines / time.count());
   }
   report(share);
-  report(rate);
+  report(speed);
 }
 
-void printf_row(const ServerOptions& options) {
-  Server server(options);
-  measure_printing("rocalloc", std::min(kRuns, 3),
+void printing(const Settings& settings) {
+  Server server(settings.server);
+  measure_printing("rocalloc", std::min(settings.runs, 3u),
                    [&] { launch(print_through_server, kLines, server.client()); });
   server.wait();
-  // Once, since it takes seconds.
+}
+
+// Once, since it takes seconds.
+void vendor_printing(const Settings&) {
   if (!kEmulated) measure_printing("vendor", 1, [] { launch(print_through_vendor, kLines); });
 }
 
-void run(const std::vector<std::string>& words) {
-  using Row = std::function<void(const ServerOptions&)>;
-  const std::map<std::string, Row> rows = {{"rpc-round-trip", round_trip_row},
-                                           {"rpc-rate", rate_row},
-                                           {"rpc-stream", stream_row},
-                                           {"rpc-printf", printf_row}};
-  ServerOptions options;
-  std::set<std::string> chosen;
-  for (std::size_t i = 0; i < words.size(); ++i) {
-    if (words[i] == "--ports" && i + 1 < words.size()) {
-      options.ports = std::stoul(words[++i]);
-    } else if (rows.count(words[i])) {
-      chosen.insert(words[i]);
+struct Case {
+  const char* row;
+  const char* allocator;
+  void (*run)(const Settings&);
+};
+
+constexpr Case kCases[] = {{"rpc-round-trip", "floor", bare_round_trip},
+                           {"rpc-round-trip", "rocalloc", round_trip},
+                           {"rpc-rate", "floor", bare_rate},
+                           {"rpc-rate", "rocalloc", rate},
+                           {"rpc-stream", "rocalloc", streams},
+                           {"rpc-printf", "rocalloc", printing},
+                           {"rpc-printf", "vendor", vendor_printing}};
+
+std::string known(const std::string& name, const char* Case::* field, const std::string& what) {
+  for (const Case& each : kCases) {
+    if (name == each.*field) return name;
+  }
+  throw Error("there is no " + what + " named " + name);
+}
+
+void run(int argc, char** argv) {
+  Settings settings;
+  std::set<std::string> rows;
+  std::set<std::string> allocators;
+  for (int i = 1; i < argc; ++i) {
+    const std::string word = argv[i];
+    const auto value = [&] {
+      if (++i == argc) throw Error(word + " needs a value");
+      return argv[i];
+    };
+    if (word == "--runs") {
+      settings.runs = parse_count(word, value(), kMostRuns);
+    } else if (word == "--ports") {
+      settings.server.ports = parse_count(word, value(), 4096);
+    } else if (word == "--allocator") {
+      allocators.insert(known(value(), &Case::allocator, "allocator"));
     } else {
-      throw Error("there is no row named " + words[i]);
+      rows.insert(known(word, &Case::row, "row"));
     }
   }
-  for (const auto& [name, row] : rows) {
-    if (chosen.empty() || chosen.count(name)) row(options);
+  runtime::synchronize();  // starts the device, outside any row's time
+  for (const Case& each : kCases) {
+    if (!rows.empty() && !rows.count(each.row)) continue;
+    if (!allocators.empty() && !allocators.count(each.allocator)) continue;
+    report_start(each.row);
+    each.run(settings);
   }
 }
 
@@ -277,7 +319,7 @@ void run(const std::vector<std::string>& words) {
 
 int main(int argc, char** argv) {
   try {
-    rocalloc::detail::bench::run({argv + 1, argv + argc});
+    rocalloc::detail::bench::run(argc, argv);
     return 0;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s\n", error.what());

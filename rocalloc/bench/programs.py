@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ..build import Builder
 from ..errors import Error, InputError
-from .rows import ALLOCATORS, PYTHON_RPC_ROW, RPC_ROWS, unknown
+from .rows import ALLOCATORS, PYTHON_RPC_ROW, RPC_ROWS, RPC_ROWS_OF, unknown
 
 _ADAPTER_PROGRAM = b"""\
 #include <rocalloc_compat.h>
@@ -81,9 +81,11 @@ def build_jobs(
     rows: Sequence[str],
     allocators: Sequence[str],
     adapters: Adapters,
-    options: Sequence[str],
+    runs: int | None,
+    shrink: int,
 ) -> list[Job]:
-    """`options` go to the allocators' programs."""
+    sampling = ("--runs", str(runs)) if runs else ()
+    options = (*sampling, "--shrink", str(shrink))
     folder = builder.root / "bench"
     rpc_rows = tuple(row for row in rows if row in RPC_ROWS)
     heap_rows = [row for row in rows if row not in (*RPC_ROWS, PYTHON_RPC_ROW)]
@@ -102,13 +104,20 @@ def build_jobs(
 
     def rpc_jobs() -> list[Job]:
         program = builder.program("bench-rpc", [folder / "rpc.hip"])
-        return [Job("rocalloc", (str(program),), (row,)) for row in rpc_rows]
+        return [
+            Job(
+                name,
+                (str(program), *sampling, "--allocator", name),
+                tuple(row for row in rpc_rows if row in RPC_ROWS_OF.get(name, ())),
+            )
+            for name in allocators
+        ]
 
     def python_jobs() -> list[Job]:
         # Built now, so that compiling does not count against the row's timeout.
         builder.module("bench-rpc-handlers", [folder / "rpc_handlers.hip"])
         command = (sys.executable, "-m", f"{__package__}.rpc_handlers", builder.backend)
-        return [Job("rocalloc", command, (PYTHON_RPC_ROW,), takes_rows=False)]
+        return [Job("rocalloc", (*command, *sampling[1:]), (PYTHON_RPC_ROW,), takes_rows=False)]
 
     with ThreadPoolExecutor() as pool:
         builds = []
@@ -117,6 +126,6 @@ def build_jobs(
             builds += [pool.submit(adapter_jobs, header) for header in adapters.headers]
         if rpc_rows:
             builds.append(pool.submit(rpc_jobs))
-        if PYTHON_RPC_ROW in rows:
+        if PYTHON_RPC_ROW in rows and "rocalloc" in allocators:
             builds.append(pool.submit(python_jobs))
         return [job for build in builds for job in build.result() if job.rows]

@@ -68,8 +68,8 @@ def measure(backend: str, jobs: Sequence[Job], timeout: float) -> Results:
         for job in jobs:
             try:
                 if not stderr.is_terminal:
-                    work = job.rows[0] if len(job.rows) == 1 else job.allocator
-                    stderr.print(f"measuring {work}")
+                    work = job.rows[0] if len(job.rows) == 1 else f"{len(job.rows)} rows"
+                    stderr.print(f"measuring {job.allocator}: {work}", markup=False)
                 run_job(job, results, timeout, partial(starting, job))
             except KeyboardInterrupt:
                 stop = Failure(row=current, allocator=job.allocator, error="interrupted")

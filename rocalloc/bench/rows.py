@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from ..errors import InputError
 
 RPC_ROWS = ("rpc-round-trip", "rpc-rate", "rpc-stream", "rpc-printf")
+RPC_ROWS_OF = {"floor": RPC_ROWS[:2], "rocalloc": RPC_ROWS, "vendor": ("rpc-printf",)}
 PYTHON_RPC_ROW = "rpc-python"
 
 GROUPS = {

@@ -1,4 +1,4 @@
-"""The rpc-python row: `python -m rocalloc.bench.rpc_handlers BACKEND` prints its measurement."""
+"""`python -m rocalloc.bench.rpc_handlers BACKEND [RUNS]` measures the rpc-python row."""
 
 import ctypes
 import json
@@ -16,8 +16,8 @@ _OPCODE = 7
 _BLOCK = 256
 
 
-def measure(backend: str) -> dict[str, object]:
-    blocks, calls, runs = (4, 4, 1) if backend == "cpu" else (256, 20, 11)
+def measure(backend: str, runs: int = 11) -> dict[str, object]:
+    blocks, calls = (4, 4) if backend == "cpu" else (256, 20)
     library = native.library(backend)  # first: the kernel's module links to it
     builder = Builder(backend)
     source = builder.root / "bench" / "rpc_handlers.hip"
@@ -50,11 +50,11 @@ def measure(backend: str) -> dict[str, object]:
         "allocator": "rocalloc",
         "median": median,
         "unit": "M calls/s",
-        "noise": (high - low) / median,
+        "noise": (high - low) / median if runs > 1 else None,
         "samples": runs,
         "nulls": wrong.value,
     }
 
 
 if __name__ == "__main__":
-    print(json.dumps(measure(sys.argv[1])))
+    print(json.dumps(measure(sys.argv[1], *map(int, sys.argv[2:]))))

@@ -136,9 +136,8 @@ def bench(
     backend = select_backend(backend, emulate, schedule_seed)
     adapters = programs.Adapters(adapter or (), include or (), flag or (), adapter_time or math.inf)
     allocators = programs.choose_allocators(allocator or (), adapters, backend)
-    options = ["--shrink", str(shrink), *(["--runs", str(runs)] if runs else [])]
     builder = Builder(backend, progress=report_compiling)
-    jobs = programs.build_jobs(builder, chosen, allocators, adapters, options)
+    jobs = programs.build_jobs(builder, chosen, allocators, adapters, runs, shrink)
     measured = report.measure(backend, jobs, timeout)
     if not measured.measurements and not measured.failures:
         raise InputError(

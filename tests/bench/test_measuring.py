@@ -154,3 +154,11 @@ def test_every_rpc_row_is_measured(cli, backend):
     assert document["machine"]["backend"] == backend
     assert {m["row"] for m in pick(document, allocator="rocalloc")} == {*GROUPS["rpc"]}
     assert pick(document, row="rpc-round-trip", allocator="rocalloc")[0]["floor_ratio"] > 0
+    assert figure(document, "rpc-printf", "delivered") == 100
+    assert {(m["samples"], m["nulls"]) for m in document["measurements"]} == {(1, 0)}
+
+
+def test_rpc_rows_are_measured_only_for_the_allocators_named(cli):
+    document = measure(cli, "cpu", "rpc", "--allocator", "floor")
+    measured = [(m["row"], m["allocator"]) for m in document["measurements"]]
+    assert measured == [("rpc-round-trip", "floor"), ("rpc-rate", "floor")]

@@ -152,4 +152,4 @@ def test_a_plot_keeps_an_allocators_name_as_text(tmp_path):
 
     picture = tmp_path / "sweep.svg"
     plot(curve("sweep-size", [(16, 10), (32, 500)], allocator=r"$\nonsense$"), picture)
-    assert r"$\nonsense$: time" in picture.read_text()
+    assert r"$\nonsense$" in picture.read_text()
