@@ -58,7 +58,8 @@ def run_job(
     if not 0 <= share <= 1:
         raise rocalloc.InputError(f"--delete is a share from 0 to 1, not {share}")
     graph = read_graph(file)
-    edges = np.random.default_rng(1).permutation(graph.edges)  # as if they came over time
+    order = np.random.default_rng(1).permutation(len(graph.edges))  # as if they came over time
+    edges = graph.edges.take(order, axis=0)
     builder = Builder(backend)
     program = build_program(builder)
     ours = stream(program, "rocalloc", edges, share, batches)

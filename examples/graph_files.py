@@ -18,11 +18,10 @@ MAX_EDGES = 2**30  # so that arcs and list capacities fit 32 bits
 
 _SEPARATOR = re.compile(r"\s*([,;])|\s")
 _UNIT = "\x1f"  # stands for every separator, since no field can hold it
-# Lines that would pass as something else: a spreadsheet's error as a comment, and digits in groups
-# beside a tab as two vertices.
-_DECEPTIVE = re.compile(
-    r"^#(N/A|[A-Z/0]+[!?])[\t,;]|^([^\t\n]*\t)?\d{1,3}([^\S\t\n]\d{3})+(?(2)|\t)"
-)
+# These would pass as a comment, and as two numbers.
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])[\t,;]")
+_GROUPED = r"\d{1,3}([^\S\t]\d{3})+"
+_GROUPED_BESIDE_TAB = re.compile(rf"{_GROUPED}\t|[^\t]*\t{_GROUPED}(?!\S)")
 _END_NAMES = (("source", "src", "from"), ("target", "dst", "dest", "destination", "to"))
 
 
@@ -46,10 +45,16 @@ def read_graph(path: Path) -> Graph:
         raise InputError(f"{path}: {error}") from error
 
 
+def distinct(keys: NDArray[np.int64]) -> NDArray[np.int64]:
+    # Asked for counts, numpy sorts. Otherwise it hashes, which takes many times as long.
+    return np.unique(keys, return_counts=True)[0]
+
+
 def _simplify(pairs: NDArray[np.int64], vertices: int | None = None) -> Graph:
     ids, ends = np.unique(pairs, return_inverse=True)
-    low, high = np.sort(ends.reshape(-1, 2), axis=1).T
-    keys = np.unique((low * len(ids) + high)[low != high])
+    first, second = ends.reshape(-1, 2).T
+    low, high = np.minimum(first, second), np.maximum(first, second)
+    keys = distinct((low * len(ids) + high)[low != high])
     if len(keys) > MAX_EDGES:
         raise ValueError(f"{len(keys):,} edges are more than the limit of {MAX_EDGES:,}")
     edges = np.column_stack(np.divmod(keys, len(ids))).astype(np.uint32)
@@ -70,6 +75,10 @@ def _read_matrix(text: str) -> tuple[NDArray[np.int64], int]:
     if rows != columns:
         raise ValueError(f"the matrix is {rows} by {columns}, but a graph's is square")
     return np.column_stack([matrix.row, matrix.col]).astype(np.int64), rows
+
+
+class _LineError(ValueError):
+    pass
 
 
 class _EdgeList:
@@ -104,6 +113,8 @@ class _EdgeList:
                 usecols=columns,
                 ndmin=2,
             )
+        except _LineError:
+            raise
         except ValueError as error:
             raise self._bad_line() from error
         whole = (ids == np.trunc(ids)) & (np.abs(ids) < 2**63)
@@ -116,9 +127,11 @@ class _EdgeList:
         """The lines that hold something, with _UNIT in place of their own separator."""
         for number, line in enumerate(io.StringIO(self._text), 1):
             self._line = number, line
-            if _DECEPTIVE.match(line):
+            if _SPREADSHEET_ERROR.match(line):
                 raise self._bad_line()
             row = line.partition("#")[0].partition("%")[0].strip()
+            if _GROUPED_BESIDE_TAB.match(row):
+                raise self._bad_line("with tabs alone between them, and no space within")
             if row.strip(',;" \t'):
                 first = _SEPARATOR.search(row)
                 yield _UNIT.join(row.split(first[1] if first else None))
@@ -135,9 +148,8 @@ class _EdgeList:
             raise ValueError(f"line {number}: name the vertices' columns `source` and `target`")
         return 0, 1
 
-    def _bad_line(self) -> ValueError:
+    def _bad_line(self, form: str = "whole numbers below 2^63 in UTF-8 text") -> _LineError:
         number, line = self._line
-        return ValueError(
-            f"line {number}: expected two vertices, whole numbers below 2^63 in UTF-8 text, "
-            f"but found {line.strip()[:80]!r}"
+        return _LineError(
+            f"line {number}: expected two vertices, {form}, but found {line.strip()[:80]!r}"
         )

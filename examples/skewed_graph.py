@@ -7,6 +7,7 @@ import numpy as np
 import scipy.io
 import scipy.sparse
 import typer
+from graph_files import distinct
 
 EDGES_PER_VERTEX = 10
 
@@ -24,7 +25,7 @@ def main(
         # Cubing a uniform number draws vertex i in proportion to i^(-2/3).
         ends = (random.random((2, missing)) ** 3 * vertices).astype(np.int64)
         low, high = ends.min(axis=0), ends.max(axis=0)
-        drawn = np.unique((high * vertices + low)[low != high])
+        drawn = distinct((high * vertices + low)[low != high])
         if len(keys):
             drawn = drawn[keys[np.searchsorted(keys, drawn) % len(keys)] != drawn]
         keys = np.insert(keys, np.searchsorted(keys, drawn), drawn)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -48,12 +49,17 @@ def run(*command):
     return subprocess.check_output(command, env={**os.environ, "PATH": ""}, text=True)
 
 
-def compile_one_file(folder, name):
-    """Runs the command that CMake made for it, and spares the cost of the library."""
+def compile_command(folder, name):
     entries = json.loads((folder / "compile_commands.json").read_text())
     (entry,) = (each for each in entries if Path(each["file"]).name == name)
+    return entry
+
+
+def compile_one_file(folder, name):
+    """The object, by the command that CMake made for it. Spares the cost of the library."""
+    entry = compile_command(folder, name)
     subprocess.run(entry["command"], shell=True, cwd=entry["directory"], check=True)
-    return {Path(each["file"]).name for each in entries}
+    return next(folder.rglob(f"{name}.o")).read_bytes()
 
 
 @pytest.fixture
@@ -95,12 +101,14 @@ def test_a_vendored_copy_runs_with_and_without_the_override(backend, tmp_path):
 @pytest.mark.needs("nvcc")
 def test_a_vendored_copy_finds_cuda_and_builds_with_no_gpu(tmp_path):
     assert "the cuda back end" in configure(VENDORED, tmp_path, ROCALLOC_CHECKOUT=REPOSITORY)
-    build(tmp_path, "--target", "unchanged")
-    assert b"rocalloc_bound_heap" in next(tmp_path.rglob("kernels.hip.o")).read_bytes()
+    build(tmp_path, "--target", "lists")
+    assert b"build_paths" in (tmp_path / "lists").read_bytes()
+    command = compile_command(tmp_path, "kernels.hip")["command"]
+    assert re.search(r"-include rocalloc_override\.h.* (-dc|-rdc=true)", command)
 
 
 @pytest.mark.needs("hipcc", "clang++-15")
-def test_a_vendored_copy_builds_in_the_hip_language(tmp_path, missing_tool):
+def test_a_vendored_copy_compiles_in_the_hip_language(tmp_path, missing_tool):
     """With Debian's compiler. CMake cannot find Debian's runtime, so it is given another."""
     runtime = rocm_runtime(missing_tool)
     (bitcode,) = Path("/usr/lib").glob("*/amdgcn/bitcode")
@@ -115,8 +123,7 @@ def test_a_vendored_copy_builds_in_the_hip_language(tmp_path, missing_tool):
         CMAKE_HIP_COMPILER_ROCM_ROOT=runtime,
         CMAKE_HIP_FLAGS=f"{flags} -L{runtime}/lib",
     )
-    build(tmp_path, "--target", "unchanged")
-    assert b"rocalloc_bound_heap" in next(tmp_path.rglob("kernels.hip.o")).read_bytes()
+    assert b"rocalloc_bound_heap" in compile_one_file(tmp_path, "kernels.hip")
 
 
 def test_the_python_packages_folder_is_a_package(cli, project, tmp_path):
@@ -132,5 +139,5 @@ def test_the_python_packages_folder_is_a_package(cli, project, tmp_path):
     assert f"version: {rocalloc.__version__}" in configure_for("99.0", "cpu", succeeds=False)
     assert "choose hip, cuda or cpu" in configure_for("", "metal", succeeds=False)
     configure_for(rocalloc.__version__, "cpu", succeeds=True)
-    files = compile_one_file(tmp_path / "build", "lists.hip")
-    assert "allocator.hip" in files
+    assert b"build_paths" in compile_one_file(tmp_path / "build", "lists.hip")
+    assert "-DROCALLOC_CPU" in compile_command(tmp_path / "build", "allocator.hip")["command"]

@@ -134,7 +134,7 @@ def test_a_matrix_counts_its_isolated_vertices(tmp_path):
         ("g.txt", f"1 {2**64}\n", "line 1"),
         ("g.txt", "1,234\t5\n", "line 1"),
         ("g.csv", "1;2\n1 200;35 000\n", "line 2"),
-        ("g.tsv", "1\t2\n3\t1\u00a0200\n", "line 2"),
+        ("g.tsv", "1\t2\n3\t1\u00a0200\n", "line 2: .*no space within"),
         ("g.tsv", "1 200\t3\n", "line 1"),
         ("g.tsv", "1\t2\n#N/A\t3\n", "line 2: .*#N/A"),
         ("g.csv", "1,,3\n", "line 1"),
