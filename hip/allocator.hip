@@ -87,8 +87,8 @@ class HostHeap::Owner {
   Owner(const Options& options, const MakeBacking& make) : device_(choose_device(options)) {
     const runtime::DeviceScope scope(device_);
     backing_ = make(device_, is_checking_wanted(options));
-    reset();
     if (plan().handle.is_checked()) checker_.emplace(*backing_);
+    clear();
   }
 
   Owner(const Owner&) = delete;
@@ -146,10 +146,7 @@ class HostHeap::Owner {
       checker_->collect_faults();
       checker_->forget_blocks();
     }
-    runtime::zero(plan().start, plan().table_bytes());
-    Control control{};
-    control.layout = plan().layout;
-    publish_pages(control, std::vector<u64>(plan().handle.leaf_words(), ~u64{0}));
+    clear();
   }
 
   std::size_t trim() {
@@ -198,6 +195,14 @@ class HostHeap::Owner {
 
   Control* control() const { return plan().handle.operator->(); }
   Control read_control() const { return download(control(), 1).front(); }
+
+  void clear() {
+    runtime::zero(plan().start, plan().table_bytes());
+    if (checker_) checker_->open_first_ledgers();
+    Control control{};
+    control.layout = plan().layout;
+    publish_pages(control, std::vector<u64>(plan().handle.leaf_words(), ~u64{0}));
+  }
 
   void settle_growth() {
     if (plan().layout.port == nullptr) return;

@@ -1,6 +1,7 @@
 """Runs the cuda and hip runtimes, under the real HostHeap, on a driver that fails on demand."""
 
 import functools
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -45,5 +46,8 @@ def build(vendor, headers, flags):
 def test_on_a_fake_driver(vendor, case, sanitizer, missing_tool):
     headers = cuda_include_dir() if vendor == "cuda" else rocm_runtime(missing_tool) / "include"
     program = build(vendor, headers, SANITIZERS[sanitizer])
-    result = subprocess.run([program, case], capture_output=True, text=True, timeout=300)
+    environment = {**os.environ, "ROCALLOC_CHECKED": "0"}  # the audits count whole blocks
+    result = subprocess.run(
+        [program, case], env=environment, capture_output=True, text=True, timeout=300
+    )
     assert result.returncode == 0, result.stdout + result.stderr[-4000:]

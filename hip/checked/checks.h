@@ -1,60 +1,60 @@
 // What a checked heap does round each allocation and free.
 //
-// A block gets a guard, which its free looks at. A free must first clear the block's live mark, so
-// the allocator never sees a bad pointer. It then fills the block, and marks its cells as watched.
-// Whoever is next given a watched cell, in any class, looks at it first. No freed memory is held
-// back.
+// A block gets a guard, which its free looks at. A free must first clear the live bit of the
+// block's record, so the allocator never sees a bad pointer. It then fills the block, and marks
+// those cells as watched. Whoever is next given a watched cell, in any class, looks at it first. No
+// freed memory is held back.
 #pragma once
 
 #include "faults.h"
-#include "teams.h"
+#include "sharing.h"
 
 namespace rocalloc::detail::checked {
 
-ROCALLOC_DEVICE u32 watched_in(Handle heap, CellRange range) {
-  return Marks{peek(marks_of(heap, range.line()))}.watched() & range.cells();
+// To watch every freed byte would make a large launch run at the speed of the device's memory. So
+// one with more threads than this watches a matching share of its blocks whole, and the others'
+// heads.
+constexpr u32 kFullyWatchedThreads = 16384;
+constexpr u32 kHeadBytes = 64;
+
+ROCALLOC_DEVICE usize watched_bytes(u64 offset, usize size) {
+  const u32 draw = scale_to(scatter(static_cast<u32>(offset / kCellBytes)), hw::waves_in_launch());
+  const bool is_whole = draw < kFullyWatchedThreads / gpu::wave_size();
+  return whole_cells(is_whole || size < kHeadBytes ? size : kHeadBytes);
 }
 
-// Reports the first change among the watched cells of each lane's range.
-ROCALLOC_DEVICE void inspect(Handle heap, u64 mask, const char* block, usize size) {
-  bool is_suspect = false;
+// Clears the marks of the bytes `first` to `last`, and reports the first change that it finds in a
+// watched cell. It goes down, so that a report still finds the start of the freed block.
+ROCALLOC_DEVICE void reclaim(Handle heap, u64 first, u64 last) {
+  bool has_reported = false;
   ROCALLOC_NO_UNROLL
-  for (CellRange rest(heap, block, padded(size)); gpu::ballot(mask, !rest.is_empty()) != 0;
-       rest.next()) {
-    is_suspect |=
-        Team(mask).sees_change(heap, rest.line(), rest.is_empty() ? 0 : watched_in(heap, rest));
+  for (u32 line = line_at(last); line >= line_at(first); --line) {
+    const u32 cells = cells_between(line, first, last);
+    const u64 own = Marks::of(cells, cells).bits;
+    const Marks old{own & hw::fetch_and<relaxed, device_scope>(marks_of(heap, line), ~own)};
+    const char* const changed = find_change_in_cells(heap, line, has_reported ? 0 : old.watched());
+    if (changed == nullptr) continue;
+    const u64 starts = Marks::of(0, old.starts()).bits;
+    hw::post_or<device_scope>(marks_of(heap, line), starts);
+    report(heap, Kind::use_after_free, Finder::call, changed);
+    hw::post_and<device_scope>(marks_of(heap, line), ~starts);
+    has_reported = true;
   }
-  if (gpu::ballot(mask, is_suspect) == 0) return;
-  const char* changed = nullptr;
-  ROCALLOC_NO_UNROLL
-  for (CellRange rest(heap, block, padded(size)); !rest.is_empty() && changed == nullptr;
-       rest.next()) {
-    changed = find_change_in_cells(heap, rest.line(), watched_in(heap, rest));
-  }
-  if (changed != nullptr) report(heap, Kind::use_after_free, Finder::call, changed);
 }
 
 // Makes a live block of what the allocator gave for padded(size). `block` may be null.
 ROCALLOC_DEVICE void admit(Handle heap, u64 mask, char* block, usize size) {
   size = block != nullptr ? hw::afresh(size) : 0;
   const u64 first = offset_of(heap, block);
-  open_ledgers(heap, mask, page_at(first), size != 0 ? page_at(first + padded(size) - 1) + 1 : 0);
-  gpu::sync_lanes(mask);  // lanes read each other's blocks, from here
-  inspect(heap, mask, block, size);
-  gpu::sync_lanes(mask);  // to here; and a report needs the marks that are about to go
-  if (size == 0) return;
-
-  ROCALLOC_NO_UNROLL
-  for (CellRange rest(heap, block, padded(size)); !rest.is_empty(); rest.next()) {
-    hw::post_and<device_scope>(marks_of(heap, rest.line()),
-                               ~Marks::of(rest.cells(), rest.cells(), 0).bits);
+  const u64 last = first + padded(size) - 1;
+  open_ledgers(heap, mask, page_at(first), size != 0 ? page_at(last) + 1 : 0);
+  if (size != 0) {
+    reclaim(heap, first, last);
+    record_live_block(heap, first, size);
   }
-  fill(block + size / kCellBytes * kCellBytes, block + padded(size));
+  const usize guarded = size / kCellBytes * kCellBytes;
+  fill_together(mask, block + guarded, padded(size) - guarded);
   hw::unpoison(block, size);
-  const u64 offset = offset_of(heap, block);
-  ledger(heap, page_at(offset))->set_size(offset, size);
-  hw::post_or<device_scope>(marks_of(heap, line_at(offset)),
-                            Marks::of(0, cell_bit(offset), cell_bit(offset)).bits);
 }
 
 ROCALLOC_DEVICE bool may_be_block(Handle heap, u64 offset) {
@@ -65,27 +65,29 @@ ROCALLOC_DEVICE bool may_be_block(Handle heap, u64 offset) {
 ROCALLOC_DEVICE usize live_size(Handle heap, const void* block) {
   const u64 offset = offset_of(heap, block);
   if (!may_be_block(heap, offset)) return 0;
-  const Marks marks{peek(marks_of(heap, line_at(offset)))};
-  return (marks.live() & cell_bit(offset)) != 0 ? size_at(heap, offset) : 0;
+  const Record record{peek(record_of(heap, offset))};
+  return record.is_live() ? size_of(heap, offset, record) : 0;
 }
 
 // Takes a block from its owner and returns its size. Of the lanes that try at once, one succeeds.
 // Any other pointer is reported, and gives 0.
 ROCALLOC_DEVICE usize seize(Handle heap, const char* block) {
   const u64 offset = offset_of(heap, block);
-  const u32 cell = cell_bit(offset);
-  Marks marks{};
+  Record record{};
   if (may_be_block(heap, offset)) {
-    marks.bits = hw::fetch_and<relaxed, device_scope>(marks_of(heap, line_at(offset)),
-                                                      ~Marks::of(0, 0, cell).bits);
+    record.bits = hw::fetch_and<relaxed, device_scope>(record_of(heap, offset), ~Record::kLive);
   }
   usize size = 0;
   const char* culprit = block;
-  Kind kind = (marks.starts() & cell) != 0 ? Kind::double_free : Kind::invalid_free;
-  if ((marks.live() & cell) != 0) {
-    size = size_at(heap, offset);
+  Kind kind = record.bits != 0 ? Kind::double_free : Kind::invalid_free;
+  if (record.is_live()) {
+    size = size_of(heap, offset, record);
     culprit = find_change_in_guard(block, size);
     kind = Kind::overflow;
+    // So that the report finds the block.
+    if (culprit != nullptr)
+      hw::post_or<device_scope>(marks_of(heap, line_at(offset)),
+                                Marks::of(0, cell_bit(offset)).bits);
   } else {
     stop_sanitizer_at_bad_free(heap);
   }
@@ -93,19 +95,24 @@ ROCALLOC_DEVICE usize seize(Handle heap, const char* block) {
   return size;
 }
 
-// The fence of the block's release passes the pattern and these marks on to inspect.
-ROCALLOC_DEVICE void watch(Handle heap, u64 mask, char* block, usize bytes) {
-  Team(mask).fill_ranges(block, bytes);
-  ROCALLOC_NO_UNROLL
-  for (CellRange rest(heap, block, bytes); !rest.is_empty(); rest.next()) {
-    hw::post_or<device_scope>(marks_of(heap, rest.line()), Marks::of(rest.cells(), 0, 0).bits);
+// Returns the block to release: null for a bad pointer. The fence of that release passes the
+// pattern and the marks on to reclaim.
+ROCALLOC_DEVICE void* retire(Handle heap, u64 mask, void* pointer) {
+  char* const block = static_cast<char*>(pointer);
+  const usize size = block != nullptr ? seize(heap, block) : 0;
+  const u64 first = offset_of(heap, block);
+  const usize watched = watched_bytes(first, size);
+  if (size != 0) {
+    const u64 last = first + watched - 1;
+    u32 start = cell_bit(first);
+    ROCALLOC_NO_UNROLL
+    for (u32 line = line_at(first); line <= line_at(last); ++line, start = 0) {
+      hw::post_or<device_scope>(marks_of(heap, line),
+                                Marks::of(cells_between(line, first, last), start).bits);
+    }
   }
-}
-
-// Returns the block to release: null for a bad pointer.
-ROCALLOC_DEVICE void* retire(Handle heap, u64 mask, void* block) {
-  const usize size = block != nullptr ? seize(heap, static_cast<char*>(block)) : 0;
-  watch(heap, mask, static_cast<char*>(block), whole_cells(size));
+  fill_together(mask, block, watched);
+  hw::poison(block, padded(size));
   return size != 0 ? block : nullptr;
 }
 
@@ -116,8 +123,7 @@ ROCALLOC_DEVICE void shrink(Handle heap, void* pointer, usize old_size, usize si
   if (changed != nullptr) report(heap, Kind::overflow, Finder::call, changed);
   hw::poison(block + size, padded(old_size) - size);
   restore_guard(block, size);
-  const u64 offset = offset_of(heap, block);
-  ledger(heap, page_at(offset))->set_size(offset, size);
+  record_live_block(heap, offset_of(heap, block), size);
 }
 
 // Copies, or zeroes, the bytes after the last whole granule. Returns how many are left before them.

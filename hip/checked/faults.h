@@ -27,34 +27,45 @@ struct FaultLog {
 };
 
 ROCALLOC_HOST_DEVICE FaultLog* fault_log(Handle heap) {
-  return reinterpret_cast<FaultLog*>(ledger_state(heap, 0)) - 1;
+  return reinterpret_cast<FaultLog*>(ledger_index(heap)) - 1;
 }
 
-// The nearest start of a block at or below `offset`, or 0. All pages of a block are open.
-ROCALLOC_DEVICE u64 find_start(Handle heap, u64 offset) {
+ROCALLOC_DEVICE bool is_start(Handle heap, u64 offset) {
+  return Record{peek(record_of(heap, offset))}.is_live() ||
+         (Marks{peek(marks_of(heap, line_at(offset)))}.starts() & cell_bit(offset)) != 0;
+}
+
+ROCALLOC_DEVICE u64 size_at(Handle heap, u64 offset) {
+  return size_of(heap, offset, Record{peek(record_of(heap, offset))});
+}
+
+// The start of the block, live or freed, that holds `offset`; or 0. All its pages are open.
+ROCALLOC_DEVICE u64 find_block(Handle heap, u64 offset) {
   ROCALLOC_NO_UNROLL
-  for (; has_ledger(heap, offset); offset = cell_offset(line_at(offset), 0) - 1) {
-    const u32 line = line_at(offset);
-    const u32 starts = Marks{peek(marks_of(heap, line))}.starts() & (2 * cell_bit(offset) - 1);
-    if (starts != 0) return cell_offset(line, hw::highest_bit(starts));
+  for (u64 at = offset / kCellBytes * kCellBytes; has_ledger(heap, at);) {
+    if (is_start(heap, at)) return offset - at < padded(size_at(heap, at)) ? at : 0;
+    // A longer block is a run of pages.
+    at = offset - at < kMaxChunkBytes ? at - kCellBytes : (at - 1) / kPageBytes * kPageBytes;
   }
   return 0;
 }
 
+// A double free is reported as invalid if the pointer now lies inside another block.
 ROCALLOC_DEVICE void report(Handle heap, Kind kind, Finder finder, const void* address) {
   const u64 index = hw::fetch_add<relaxed, device_scope>(&fault_log(heap)->count, 1);
   if (index >= FaultLog::kCapacity) return;
+  const u64 offset = offset_of(heap, address);
+  u64 start = find_block(heap, offset);
+  // The first free may not have marked the start yet.
+  if (kind == Kind::double_free && start == 0) start = offset;
+
   Fault& fault = fault_log(heap)->faults[index];
   fault.address = reinterpret_cast<uptr>(address);
-  fault.thread = hw::thread_id();
-  fault.kind = kind;
-  fault.finder = finder;
-
-  const u64 offset = offset_of(heap, address);
-  const u64 start = find_start(heap, offset);
+  fault.block = start != 0 ? reinterpret_cast<uptr>(address_at(heap, start)) : 0;
   fault.size = start != 0 ? size_at(heap, start) : 0;
-  const bool is_inside = offset - start < padded(fault.size);
-  fault.block = is_inside ? reinterpret_cast<uptr>(address_at(heap, start)) : 0;
+  fault.thread = hw::thread_id();
+  fault.kind = kind == Kind::double_free && start != offset ? Kind::invalid_free : kind;
+  fault.finder = finder;
 }
 
 // AddressSanitizer sees accesses, not calls. This one makes it stop with the caller's stack.

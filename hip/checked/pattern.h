@@ -4,7 +4,6 @@
 // this file touches memory that is poisoned for AddressSanitizer.
 #pragma once
 
-#include "../heap/transfer.h"
 #include "ledger.h"
 
 namespace rocalloc::detail::checked {
@@ -71,11 +70,15 @@ ROCALLOC_DEVICE const char* find_change_in_guard(const char* block, usize size) 
   return find_change(block + size, block + padded(size));
 }
 
+// The first changed byte of these cells of a line, or null.
 ROCALLOC_DEVICE const char* find_change_in_cells(Handle heap, u32 line, u32 cells) {
   ROCALLOC_NO_UNROLL
   for (; cells != 0; cells &= cells - 1) {
     const char* const cell = address_at(heap, cell_offset(line, hw::lowest_bit(cells)));
-    if (const char* const changed = find_change(cell, cell + kCellBytes)) return changed;
+    const Granule first = changes_in(cell);
+    const Granule second = changes_in(cell + kGranuleBytes);
+    if ((first.low | first.high | second.low | second.high) != 0)
+      return find_change(cell, cell + kCellBytes);
   }
   return nullptr;
 }

@@ -26,6 +26,8 @@ class Checker {
   std::vector<Span> without_guards(std::vector<Span> blocks) const;
   void leave_out_guards(Stats& stats, const std::vector<Span>& blocks) const;
 
+  // After a reset: spares kernels the opening of what is committed already.
+  void open_first_ledgers() const;
   // After a trim: a ledger that is mapped again holds garbage.
   void shut_unmapped_ledgers() const;
   // Before a reset, or the end: the memory is to have other uses.

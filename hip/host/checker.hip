@@ -25,9 +25,10 @@ constexpr u32 kWindowLedgers = 1024;
 // What it finds it mends, so that no later look finds it again.
 ROCALLOC_DEVICE void sweep_line(Handle heap, u32 line) {
   const Marks marks{*marks_of(heap, line)};
-  for (u32 live = marks.live(); live != 0; live &= live - 1) {
-    const u64 offset = cell_offset(line, hw::lowest_bit(live));
-    const usize size = size_at(heap, offset);
+  for (u64 offset = cell_offset(line, 0); line_at(offset) == line; offset += kCellBytes) {
+    const Record record{*record_of(heap, offset)};
+    if (!record.is_live()) continue;
+    const usize size = size_of(heap, offset, record);
     if (const char* const changed = find_change_in_guard(address_at(heap, offset), size)) {
       report(heap, Kind::overflow, Finder::sweep, changed);
       restore_guard(address_at(heap, offset), size);
@@ -128,14 +129,15 @@ std::vector<Span> Checker::without_guards(std::vector<Span> blocks) const {
       const u32 count = std::min(kWindowLedgers, end - first);
       const std::vector<Ledger> ledgers = download(ledger(heap_, first), count);
       for (; block != blocks.end() && page_at(offset()) < first + count; ++block) {
-        const Ledger& page = ledgers[page_at(offset()) - first];
-        const bool is_live =
-            (Marks{page.marks[line_at(offset()) % kPageLines]}.live() & cell_bit(offset())) != 0;
-        if (!is_live || padded(page.size_at(offset())) > block->size) {
+        const u32* const words =
+            ledgers[page_at(offset()) - first].records + offset() % kPageBytes / kCellBytes;
+        const Record record{words[0]};
+        const u64 size = record.size(record.is_long() ? words[1] : 0);
+        if (!record.is_live() || padded(size) > block->size) {
           report_corruption("the block at " + describe_address(block->address) +
                             " disagrees with the checked heap's record of it");
         }
-        block->size = page.size_at(offset());
+        block->size = size;
       }
     }
   }
@@ -155,8 +157,24 @@ void Checker::leave_out_guards(Stats& stats, const std::vector<Span>& blocks) co
   }
 }
 
+void Checker::open_first_ledgers() const {
+  const std::vector<PageRun> runs = backing_.committed_pages();
+  if (runs.empty()) return;
+  const auto [first, count] = runs.front();
+  runtime::zero(ledger(heap_, first), count * sizeof(Ledger));
+  const std::vector<u32> states(count, kLedgerOpen);
+  runtime::copy(ledger_state(heap_, first), states.data(), count * sizeof(u32));
+  const LedgerIndex index{first, count};
+  runtime::copy(ledger_index(heap_), &index, sizeof index);
+}
+
 void Checker::shut_unmapped_ledgers() const {
   std::vector<PageRun> runs = backing_.committed_pages();
+  LedgerIndex index = download(ledger_index(heap_), 1).front();
+  const bool keeps_first = !runs.empty() && runs.front().first == index.first_open;
+  index.open_pages = keeps_first ? std::min(index.open_pages, runs.front().count) : 0;
+  runtime::copy(ledger_index(heap_), &index, sizeof index);
+
   runs.push_back({heap_.table_pages(), 0});
   u32 gap = 0;
   for (const PageRun run : runs) {

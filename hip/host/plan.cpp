@@ -30,7 +30,9 @@ Plan::Plan(char* start, std::size_t bytes, std::size_t block_alignment, bool is_
   do {
     const u32 table_pages =
         Handle::of(reinterpret_cast<Control*>(alignof(Control)), shard_shift, length).table_pages();
-    const usize checks = is_checked ? sizeof(checked::FaultLog) + table_pages * sizeof(u32) : 0;
+    const usize checks = is_checked ? sizeof(checked::FaultLog) + sizeof(checked::LedgerIndex) +
+                                          table_pages * sizeof(u32)
+                                    : 0;
     auto* const control =
         reinterpret_cast<Control*>(round_up(slots_end + checks, alignof(Control)));
     handle = Handle::of(control, shard_shift, length++);

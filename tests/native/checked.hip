@@ -41,7 +41,7 @@ rocalloc::Options checked_options(u64 limit, u64 initial) {
   return options;
 }
 
-HostHeap checked_heap(u64 bytes = 16 * MiB) { return HostHeap(checked_options(bytes, bytes)); }
+HostHeap checked_heap(u64 bytes = 8 * MiB) { return HostHeap(checked_options(bytes, bytes)); }
 
 // One call or one store, with no care for whether it is right.
 enum class Act : u32 { nothing, malloc, free, realloc, measure, poke };
@@ -389,8 +389,6 @@ TEST_CASE(a_write_anywhere_in_a_freed_block_is_found) {
   CHECK_EQ(findings(owner), one_fault(at_byte("use after free", block, 5000, 700)));
 }
 
-// Whole waves share the filling and comparing, so every lane's share is tried; a lone lane does
-// not.
 TEST_CASE(a_write_after_free_is_found_when_the_memory_is_used_again) {
   constexpr u64 kSize = 1000;
   for (const u64 lanes : {u64{64}, u64{1}}) {
@@ -409,7 +407,7 @@ TEST_CASE(a_write_after_free_is_found_when_the_memory_is_used_again) {
   }
 }
 
-TEST_CASE(one_changed_byte_is_found_by_a_whole_wave) {
+TEST_CASE(a_whole_wave_fills_every_part_of_its_blocks) {
   HostHeap owner = checked_heap(kSmallestHeap);
   new_block(owner, capacity(owner) - kPage - 100);
   std::vector<u64> blocks = new_blocks(owner, 64, 1000);
@@ -420,6 +418,47 @@ TEST_CASE(one_changed_byte_is_found_by_a_whole_wave) {
     blocks = new_blocks(owner, 64, 1000);
     CHECK(contains(findings(owner), one_fault(at_byte("use after free", block, 1000, byte))));
   }
+  owner.reset();
+}
+
+TEST_CASE(a_large_launch_watches_every_head_and_a_share_of_whole_blocks) {
+  constexpr u64 kBlocks = 200;
+  const HostHeap owner = checked_heap();
+  const auto faults_at = [&](u64 byte, u64 threads) {
+    std::vector<u64> blocks = new_blocks(owner, kBlocks, 300);
+    std::vector<Step> steps(threads);
+    for (u64 i = 0; i < kBlocks; ++i) steps[i] = {Act::free, blocks[i], 0, 0};
+    take(owner, steps);
+    for (u64& block : blocks) block += byte;
+    take_each(owner, Act::poke, blocks);
+    return std::stoull(findings(owner).substr(sizeof "the checked heap found"));
+  };
+  CHECK_EQ(faults_at(299, 16384), kBlocks);
+  CHECK_EQ(faults_at(63, 32768), kBlocks);
+  const u64 half = faults_at(64, 32768);
+  CHECK(half > kBlocks / 3 && half < 2 * kBlocks / 3);
+}
+
+TEST_CASE(a_block_above_a_gibibyte_keeps_its_size) {
+  constexpr u64 kSize = GiB + 5;
+  HostHeap owner(checked_options(2 * GiB, 0));
+  const u64 block = new_block(owner, kSize);
+  CHECK_EQ(take(owner, Act::measure, block), kSize);
+  CHECK_EQ(owner.stats().live_bytes, kSize);
+  take(owner, Act::poke, block + kSize);
+  CHECK_EQ(findings(owner), one_fault(at_byte("overflow", block, kSize, kSize)));
+  owner.reset();
+}
+
+TEST_CASE(a_stale_pointer_into_a_newer_block_does_not_free_it) {
+  HostHeap owner = checked_heap(kSmallestHeap);
+  const u64 stale = freed_block(owner, 200);
+  const u64 size = capacity(owner) - 100;
+  const u64 block = new_block(owner, size);
+  CHECK(stale > block);
+  take(owner, Act::free, stale);
+  CHECK(contains(findings(owner), one_fault(at_byte("invalid free", block, size, stale - block))));
+  CHECK_EQ(take(owner, Act::measure, block), size);
   owner.reset();
 }
 
