@@ -122,8 +122,12 @@ def choose_backend(backend: str | None = None) -> str:
     return backend
 
 
-def check_emulator_settings() -> None:
-    """Reports a bad setting as bad input, before anything is built."""
+def check_settings(backend: str) -> None:
+    """Reports a bad variable of the environment as bad input, before anything is built."""
+    if (checked := os.environ.get("ROCALLOC_CHECKED", "")) not in ("", "0", "1"):
+        raise InputError(f"ROCALLOC_CHECKED is {checked!r}: it must be 0 or 1")
+    if backend != "cpu":
+        return
     mode = os.environ.get("ROCALLOC_EMULATE")
     if mode and mode not in EMULATIONS:
         raise InputError(f"cannot emulate {mode!r}: choose one of {', '.join(EMULATIONS)}")

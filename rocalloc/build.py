@@ -95,8 +95,8 @@ class Builder:
 
     def library(self) -> Path:
         """The host library, with the C ABI that Python binds."""
-        units = self._units(self.sources("common", "bindings", self.backend))
-        return self._link(f"lib/librocalloc-{self.backend}-{{key}}.so", units, ["-shared"])
+        name = f"lib/librocalloc-{self.backend}-{{key}}.so"
+        return self._link(name, self._library_units(), ["-shared"])
 
     def module(
         self,
@@ -112,6 +112,7 @@ class Builder:
         `depends` names the headers that no `#include "name"` line leads to.
         """
         units = self._units(sources, flags, include_dirs, depends)
+        self._objects([*units, *self._library_units()])  # side by side, on a first run
         path = f"lib/lib{name}-{self.backend}-{{key}}.so"
         return self._link(path, units, ["-shared", *flags], self.library())
 
@@ -143,6 +144,9 @@ class Builder:
             link = [own, *objects, *self._flags, *flags, *self.compiler.link_flags()]
             self.compiler.run([*link, "-o", output], f"link {output}")
         return warnings
+
+    def _library_units(self) -> list[_Unit]:
+        return self._units(self.sources("common", "bindings", self.backend))
 
     def _units(
         self,

@@ -117,10 +117,13 @@ class View:
             "data": (address, False),
             "shape": (count,),
             "typestr": dtype.str,
+            "descr": dtype.descr,
         }
         self._device = (_DEVICE_TYPES[backend], device)
         self._owner = owner
-        if backend != "cpu":
+        if backend == "cpu":
+            self.__array_interface__ = self._interface
+        else:
             self.__cuda_array_interface__ = self._interface
 
     def __dlpack_device__(self) -> tuple[int, int]:

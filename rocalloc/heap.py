@@ -98,8 +98,7 @@ class HostHeap:
         check_heap_sizes(initial, limit)
 
         self._backend = backends.choose_backend(backend)
-        if self._backend == "cpu":
-            backends.check_emulator_settings()
+        backends.check_settings(self._backend)
         self._library = native.library(self._backend)
         self._device = self._library.choose_device(device)
         if initial and initial > (free := self._library.device_info(self._device).free_bytes):
@@ -178,6 +177,8 @@ class HostHeap:
         """
         with self._lock:
             address, count, dtype = self._range(address, size, dtype)
+            if address % dtype.alignment:
+                raise InputError(f"{address:#x} is not aligned for items of type {dtype}")
             view = dlpack.View(address, count, dtype, self._backend, self._device, self._open())
             self._open().views.add(view)
             return view
@@ -222,7 +223,11 @@ class HostHeap:
     def _range(
         self, address: object, size: object, dtype: DTypeLike
     ) -> tuple[int, int, np.dtype[Any]]:
-        start, length, item = parse_count(address), parse_size(size), np.dtype(dtype)
+        start, length = parse_count(address), parse_size(size)
+        try:
+            item = np.dtype(dtype)
+        except TypeError as error:
+            raise InputError(str(error)) from None
         if item.hasobject or not item.itemsize:
             raise InputError(f"device memory cannot hold items of type {item}")
         if length % item.itemsize:

@@ -56,7 +56,7 @@ class Library(Module):
             return answer.value
         self.call("rocalloc_device_count", ctypes.byref(answer))
         if isinstance(device, bool) or device not in range(answer.value):
-            raise InputError(f"there is no device {device!r}: they are 0 to {answer.value - 1}")
+            raise InputError(f"there is no device {device!r}: the last is {answer.value - 1}")
         return int(device)
 
     def device_info(self, device: int) -> DeviceInfo:

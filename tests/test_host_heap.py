@@ -76,6 +76,19 @@ def test_a_range_outside_the_heap_or_of_broken_items_is_refused(heap, build_list
             access(start, 6, np.int32)
         with pytest.raises(rocalloc.InputError, match="cannot hold"):
             access(start, 8, object)
+        with pytest.raises(rocalloc.InputError, match="'int23' not understood"):
+            access(start, 8, "int23")
+    with pytest.raises(rocalloc.InputError, match="not aligned for items of type int32"):
+        heap.view(start + 1, 8, np.int32)
+
+
+@pytest.mark.cpu
+def test_a_view_of_records_keeps_their_fields(heap, build_lists):
+    build_lists(heap)
+    address, _ = heap.blocks()[-1].tolist()
+    record = np.dtype([("key", np.int32), ("value", np.float32)])
+    np.asarray(heap.view(address, 8, record))["value"] = 1.5
+    assert heap.read(address + 4, 4, np.float32).tolist() == [1.5]
 
 
 @pytest.fixture(params=["numpy", "cupy", "torch"])
@@ -157,6 +170,14 @@ def test_bad_arguments_name_their_cause(backend, arguments, cause):
     named = {} if "buffer" in arguments else {"backend": backend}
     with pytest.raises(rocalloc.InputError, match=cause):
         rocalloc.HostHeap(**named | arguments)
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize("name", ["CHECKED", "EMULATE", "SCHEDULE_SEED"])
+def test_a_bad_variable_is_bad_input(backend, monkeypatch, name):
+    monkeypatch.setenv(f"ROCALLOC_{name}", "yes")
+    with pytest.raises(rocalloc.InputError, match="'yes'"):
+        rocalloc.HostHeap(backend=backend)
 
 
 def test_more_than_the_device_has_is_out_of_memory(backend):

@@ -3,9 +3,11 @@
 To add a name, add it to the pins. workloads/version1.yaml pins the file format, in test_run.py.
 """
 
+import ast
 import dataclasses
 import inspect
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -64,8 +66,10 @@ def test_python_names_and_parameters():
 
 @pytest.mark.parametrize("adapter", ADAPTERS)
 def test_adapter_names(adapter):
-    module = pytest.importorskip(f"rocalloc.adapters.{adapter}")
-    assert set(module.__all__) >= set(ADAPTERS[adapter].split())
+    # Read from the source, since importing it needs the framework.
+    source = (Path(rocalloc.__file__).parent / "adapters" / f"{adapter}.py").read_text()
+    names = ast.literal_eval(re.search(r"^__all__ = (\[.*?\])", source, re.M | re.S)[1])
+    assert set(names) >= set(ADAPTERS[adapter].split())
 
 
 def test_cpp_names_and_types():

@@ -91,6 +91,12 @@ def test_phases_add_resize_and_free_blocks(run):
 
 @pytest.mark.one_mode
 class TestOneMode:
+    def test_a_checked_heap_gives_just_the_sizes_asked_for(self, run):
+        phases = "alloc: {size: {min: 1, max: 999}, align: 64}", "realloc: {size: [3, 2000]}"
+        result = run(*phases, "churn: {size: 5, rounds: 2}", "free: {by: other}", checked=True)
+        assert result.error is None
+        assert column(result, "live_bytes") == column(result, "requested_bytes") != [0] * 4
+
     def test_a_size_of_zero_is_no_failure(self, run):
         result = run("alloc: {size: 0}", "alloc: {size: 9}", "realloc: {size: 0}")
         assert (result.error, column(result, "live_blocks")) == (None, [0, THREADS, 0])

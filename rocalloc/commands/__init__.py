@@ -56,10 +56,9 @@ def select_backend(
     if schedule_seed is not None:
         os.environ["ROCALLOC_SCHEDULE_SEED"] = str(schedule_seed)
     backend = backends.choose_backend(backend)
-    if backend == "cpu":
-        backends.check_emulator_settings()
-    elif emulate is not None or schedule_seed is not None:
+    if backend != "cpu" and (emulate is not None or schedule_seed is not None):
         raise InputError(f"--emulate and --schedule-seed need --backend cpu, not {backend}")
+    backends.check_settings(backend)
     return backend
 
 
