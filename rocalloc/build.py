@@ -136,11 +136,14 @@ class Builder:
 
     def user_program(self, source: Path, output: Path, flags: Sequence[str] = ()) -> str:
         """Builds `output`, and returns the warnings. A user's code is never cached."""
-        objects = self._objects(self._units(self.sources("common", self.backend)))
-        (unit,) = self._units([source], flags)
+        own_flags = [*self.compiler.compile_flags(source, has_kernels=True), *self._flags, *flags]
         with tempfile.TemporaryDirectory() as scratch:
             own = Path(scratch, "program.o")
-            warnings = self._compile(unit, own)
+            # First, so that a mistake in it is reported before a wait for the library.
+            self._progress(source.name)
+            command = [*own_flags, f"-I{self.root}", "-c", source.absolute(), "-o", own]
+            warnings = self.compiler.run(command, f"compile {source}")
+            objects = self._objects(self._units(self.sources("common", self.backend)))
             link = [own, *objects, *self._flags, *flags, *self.compiler.link_flags()]
             self.compiler.run([*link, "-o", output], f"link {output}")
         return warnings
@@ -178,7 +181,7 @@ class Builder:
             batches.setdefault(source.parent if is_shared else source, []).append(source)
         return batches.values()
 
-    def _compile(self, unit: _Unit, output: Path) -> str:
+    def _compile(self, unit: _Unit, output: Path) -> None:
         self._progress(unit.path.name)
         source = unit.path
         if len(unit.sources) > 1:
@@ -187,10 +190,9 @@ class Builder:
             source.write_text("".join(f"#include <{name}>\n" for name in names))
         includes = [f"-I{folder}" for folder in unit.include_dirs]
         command = [*unit.flags, *includes, "-c", source, "-o", output]
-        warnings = self.compiler.run(command, f"compile {unit.path}")
+        self.compiler.run(command, f"compile {unit.path}")
         if cache.digest_with_includes(unit.inputs, unit.include_dirs) != unit.inputs_digest:
             raise Error(f"{unit.path} or a header changed during the build: build again")
-        return warnings
 
     def _object(self, unit: _Unit) -> Path:
         name = f"objects/{unit.path.stem}-{cache.digest(self.compiler.identity, unit.key)}.o"

@@ -104,9 +104,9 @@ class Compiler:
             identity.append(_version_text(os.environ.get("NVCC_CCBIN", "g++")))
         return identity + [os.environ.get(name, "") for name in _FLAG_VARIABLES]
 
-    def compile_flags(self, source: Path) -> list[str]:
+    def compile_flags(self, source: Path, has_kernels: bool = False) -> list[str]:
         dialect = _DIALECTS[self.backend]
-        language = () if source.suffix == ".cpp" else dialect.kernel_language
+        language = dialect.kernel_language if has_kernels or source.suffix != ".cpp" else ()
         return [*dialect.compile_flags, *language]
 
     def link_flags(self) -> list[str]:

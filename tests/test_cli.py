@@ -29,7 +29,7 @@ int main() {
 
 @pytest.fixture
 def program(tmp_path):
-    source = tmp_path / "my program.hip"
+    source = tmp_path / "my program.cpp"  # as HIP sources are often named
     source.write_text(PROGRAM)
     return source
 
@@ -121,7 +121,14 @@ def test_a_failed_build_shows_the_compilers_message(cli, program):
     program.write_text("int main() { return undeclared_name; }")
     result = cli("build", program, "-o", program.parent / "out", "--backend", "cpu")
     assert result.returncode == 2
-    assert "my program.hip:1:" in result.stderr and "undeclared_name" in result.stderr
+    assert "my program.cpp:1:" in result.stderr and "undeclared_name" in result.stderr
+
+
+def test_a_program_written_for_hipcc_alone_gets_hints(cli, program):
+    program.write_text("__global__ void idle() {}\nint main() { idle<<<1, 1>>>(); }")
+    result = cli("build", program, "-o", program.parent / "out", "--backend", "cpu")
+    *_, launch, header = result.stderr.splitlines()
+    assert "hipLaunchKernelGGL" in launch and "<rocalloc_compat.h>" in header
 
 
 def test_config_gives_the_flags_that_build_a_program(cli, program):

@@ -75,8 +75,12 @@ def check_output_path(output: Path, source: Path) -> None:
 @contextmanager
 def activity(label: str) -> Iterator[None]:
     """Shows on standard error that long work is under way."""
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
     if stderr.is_terminal:
-        with stderr.status(Text(label)):
+        columns = SpinnerColumn(), TextColumn("{task.description}"), TimeElapsedColumn()
+        with Progress(*columns, console=stderr, transient=True) as progress:
+            progress.add_task(label)
             yield
     else:
         stderr.print(label, soft_wrap=True)

@@ -1,13 +1,24 @@
 """`rocalloc build`."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from ..build import SANITIZE_FLAGS, Builder
-from ..errors import InputError
+from ..errors import BuildError, InputError
 from . import ArchOption, BackendOption, check_output_path, report_compiling, stderr
+
+
+def _hints(backend: str, program: Path) -> Iterator[str]:
+    """Habits that only hipcc accepts, and that the other compilers explain badly."""
+    source = program.read_bytes()
+    if backend == "cpu" and b"<<<" in source:
+        yield "hint: the cpu back end cannot read kernel<<<...>>>: launch with hipLaunchKernelGGL"
+    lacks_compat = backend == "cpu" and b"__global__" in source and b"_compat.h" not in source
+    if lacks_compat or (backend != "hip" and b"hip/hip_runtime.h" in source):
+        yield f"hint: on the {backend} back end, HIP's names come from <rocalloc_compat.h> alone"
 
 
 def build(
@@ -36,7 +47,11 @@ def build(
         raise InputError(f"--sanitize needs --backend cpu, not {builder.backend}")
     print("back end:", builder.backend, *builder.archs, flush=True)
     if program and output:
-        if warnings := builder.user_program(program, output.absolute()):
+        try:
+            warnings = builder.user_program(program, output.absolute())
+        except BuildError as error:
+            raise BuildError("\n".join([str(error), *_hints(builder.backend, program)])) from None
+        if warnings:
             stderr.print(warnings, soft_wrap=True)
         print(output)
     else:

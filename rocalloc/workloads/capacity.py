@@ -6,7 +6,7 @@ from .loader import Source
 from .schema import Alloc, Churn, Free, Realloc, Rpc, Workload
 
 # Calls, and visits to slots. Either bound would take some tens of minutes.
-MAX_STEPS_EMULATED = 2**30
+MAX_STEPS_EMULATED = 2**28
 MAX_STEPS_ON_GPU = 2**42
 _SMALLEST_BLOCK = 16
 
