@@ -39,10 +39,9 @@ ROCALLOC_DEVICE void sweep_line(Handle heap, u32 line) {
     const u64 offset = cell_offset(line, hw::lowest_bit(cells));
     char* const cell = address_at(heap, offset);
     const char* const changed = find_change(cell, cell + kCellBytes);
+    if ((marks.starts() & cell_bit(offset)) != 0) has_reported = false;
     if (changed == nullptr) continue;
-    if (!has_reported || (marks.starts() & cell_bit(offset)) != 0) {
-      report(heap, Kind::use_after_free, Finder::sweep, changed);
-    }
+    if (!has_reported) report(heap, Kind::use_after_free, Finder::sweep, changed);
     has_reported = true;
     fill(cell, cell + kCellBytes);
   }
