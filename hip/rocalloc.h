@@ -24,7 +24,16 @@ class Heap {
 
   // 16-byte aligned. Null for 0 bytes, and when memory has run out.
   ROCALLOC_DEVICE void* malloc(detail::usize bytes) const {
-    return counted(allocate(gpu::lane_mask(), bytes), bytes != 0);
+    using namespace detail;
+    const u64 mask = gpu::lane_mask();
+    Attempt first;
+    if (hw::is_whole_wave(mask) && !heap().is_checked()) {
+      first = Attempt(heap(), whole_wave(), class_of(bytes));
+      if (first.unserved == 0) return first.block;
+    } else {
+      first = Attempt(heap(), mask, class_of(room(bytes)));
+    }
+    return counted(complete(mask, first, bytes, 1), bytes != 0);
   }
 
   ROCALLOC_DEVICE void free(void* block) const { release(gpu::lane_mask(), block); }
@@ -63,7 +72,8 @@ class Heap {
     const u32 size_class =
         alignment >= kPageBytes ? kRunClass : class_of(((room(bytes) - 1) | (alignment - 1)) + 1);
     const u32 pages = is_valid ? pages_for(alignment) : 1;
-    return counted(allocate(gpu::lane_mask(), bytes, size_class, pages), bytes != 0);
+    const u64 mask = gpu::lane_mask();
+    return counted(complete(mask, Attempt(heap(), mask, size_class), bytes, pages), bytes != 0);
   }
 
   // At least the size asked for, and all of it may be used. 0 for null.
@@ -83,12 +93,12 @@ class Heap {
   }
 
   ROCALLOC_DEVICE void* allocate(detail::u64 mask, detail::usize bytes) const {
-    return allocate(mask, bytes, detail::class_of(room(bytes)), 1);
+    return complete(mask, detail::Attempt(heap(), mask, detail::class_of(room(bytes))), bytes, 1);
   }
 
-  ROCALLOC_DEVICE void* allocate(detail::u64 mask, detail::usize bytes, detail::u32 size_class,
-                                 detail::u32 alignment) const {
-    char* const block = detail::allocate(heap(), mask, room(bytes), size_class, alignment);
+  ROCALLOC_DEVICE void* complete(detail::u64 mask, const detail::Attempt& first,
+                                 detail::usize bytes, detail::u32 alignment) const {
+    char* const block = detail::complete(heap(), mask, first, room(bytes), alignment);
     if (heap().is_checked()) detail::checked::admit(heap(), mask, block, bytes);
     return block;
   }

@@ -50,41 +50,42 @@ ROCALLOC_DEVICE char* allocate_chunk(Handle heap, u64 mask, u64 group, Slot slot
   return chunk_address(heap, ticket.page(), refill.slot().size_class(), chunk);
 }
 
+// The first step of an allocation, and most often all of it.
 struct Attempt {
+  Slot slot;
   u64 group;
   Lease lease;
   u64 unserved;  // lanes
+  char* block;   // of a lane that was served
 
-  ROCALLOC_DEVICE Attempt(Handle heap, u64 mask, Slot slot)
-      : group(gpu::match_any(mask, slot.size_class())), lease{} {
-    if (hw::rank_in(group) == 0 && slot.size_class() != kRunClass) {
-      lease = take_tickets(heap, slot, hw::lanes_in(group));
-    }
+  Attempt() = default;
+  // `size_class` may be kRunClass.
+  ROCALLOC_DEVICE Attempt(Handle heap, u64 mask, u32 size_class)
+      : slot(own_slot(heap, size_class)), group(gpu::match_any(mask, size_class)), lease{} {
+    const u32 lanes = hw::lanes_in(group);
+    const u32 rank = hw::rank_in(group);
+    if (rank == 0 && size_class != kRunClass) lease = take_tickets(heap, slot, lanes);
     gpu::sync_lanes(mask);  // passes on what the leader acquired
     lease.bits = hw::read_lane(mask, hw::first_lane(group), lease.bits);
-    unserved = gpu::ballot(mask, !is_served());
+    const int ticket = lease.remaining() - static_cast<int>(lanes - rank);
+    block = chunk_address(heap, lease.page(), size_class, static_cast<u32>(ticket));
+    unserved = gpu::ballot(mask, ticket < 0 || lease.recycled_chunks() != 0);
   }
-
-  ROCALLOC_DEVICE int ticket() const { return own_ticket(lease, group).remaining(); }
-  ROCALLOC_DEVICE bool is_served() const { return ticket() >= 0 && lease.recycled_chunks() == 0; }
 };
 
-// `size_class` is that of `bytes`, or kRunClass; `alignment` applies to runs, and is in pages.
-ROCALLOC_DEVICE char* allocate(Handle heap, u64 mask, usize bytes, u32 size_class, u32 alignment) {
-  const Slot slot = own_slot(heap, size_class);
-  const Attempt first =
-      hw::is_whole_wave(mask) ? Attempt(heap, whole_wave(), slot) : Attempt(heap, mask, slot);
-  char* block =
-      chunk_address(heap, first.lease.page(), size_class, static_cast<u32>(first.ticket()));
-  if (first.unserved == 0) return block;
-
-  const u64 chunk_lanes = gpu::ballot(mask, size_class != kRunClass) & first.unserved;
-  if (size_class == kRunClass) {
+// `bytes` and `alignment` apply to runs. The alignment is in pages.
+ROCALLOC_DEVICE char* complete(Handle heap, u64 mask, const Attempt& first, usize bytes,
+                               u32 alignment) {
+  if (first.unserved == 0) return first.block;
+  const bool is_run = first.slot.size_class() == kRunClass;
+  const u64 chunk_lanes = gpu::ballot(mask, !is_run) & first.unserved;
+  char* block = first.block;
+  if (is_run) {
     block = allocate_run(heap, first.group, bytes, alignment);
-  } else if (!first.is_served()) {
-    block = allocate_chunk(heap, chunk_lanes, first.group, slot, first.lease);
+  } else if (hw::has_lane(chunk_lanes, gpu::lane_id())) {
+    block = allocate_chunk(heap, chunk_lanes, first.group, first.slot, first.lease);
   }
-  gpu::sync_lanes(mask);
+  gpu::sync_lanes(mask);  // passes on what claim_chunk's leaders acquired
   return block;
 }
 

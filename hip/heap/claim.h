@@ -42,10 +42,9 @@ ROCALLOC_DEVICE u32 claim_chunk(Handle heap, u64 mask, Lease lease, u32 ticket) 
 
   u64 won = 0;
   if (leads && dealt != 0) {
-    // Acquires from the fences of these chunks' frees; the sync passes that on to the peers.
+    // Acquires from the fences of these chunks' frees; complete() passes that on to the peers.
     won = hw::fetch_and<acquire, device_scope>(word, ~rotate_right(dealt, kWordBits - start));
   }
-  gpu::sync_lanes(mask);
   won = hw::read_lane(mask, leader, won);
   if (static_cast<u32>(hw::popcount(dealt)) > hw::rank_in(peers)) {
     const u32 bit = (hw::highest_bit(dealt) + start) % kWordBits;

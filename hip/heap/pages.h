@@ -17,16 +17,26 @@ ROCALLOC_DEVICE void mark_pages_free(Handle heap, u32 first, u32 count) {
   PageSet(heap, PageSet::kFreePages).insert_run(first, count);
 }
 
-// Accounts for pages that were in use.
-ROCALLOC_DEVICE void count_pages_freed(Handle heap, u32 count) {
-  const Rover rover{peek(&heap->rover)};
-  const u32 bottom = heap->layout.first_page;
-  const u32 used = hw::fetch_sub<relaxed, device_scope>(&heap->used_pages, count) - count;
+// Accounts for pages that were in use. It has two steps so that a fence can hide the wait.
+class PagesFreed {
+ public:
+  ROCALLOC_DEVICE PagesFreed(Handle heap, u32 count)
+      : rover_{peek(&heap->rover)},
+        bottom_(heap->layout.first_page),
+        used_(hw::fetch_sub<relaxed, device_scope>(&heap->used_pages, count) - count) {}
+
   // Keeps the heap compact. Going back sooner would meet small holes, and make small slabs.
-  if (rover.page() > bottom + used * tuning::kRewindSpread + tuning::kMinRewindPages) {
-    hw::store<relaxed, device_scope>(&heap->rover, bottom);
+  ROCALLOC_DEVICE void rewind_rover(Handle heap) const {
+    if (rover_.page() > bottom_ + used_ * tuning::kRewindSpread + tuning::kMinRewindPages) {
+      hw::store<relaxed, device_scope>(&heap->rover, bottom_);
+    }
   }
-}
+
+ private:
+  Rover rover_;
+  u32 bottom_;
+  u32 used_;
+};
 
 // The start of the first `count` free pages from `from` on at that alignment, or kNoPage.
 ROCALLOC_DEVICE u32 find_pages(Handle heap, u32 from, u32 count, u32 alignment) {

@@ -41,16 +41,25 @@ ROCALLOC_DEVICE u32 mark_chunk(Handle heap, u64 mask, u32 page, u32 chunk) {
   return rank == 0 ? count : 0;
 }
 
-ROCALLOC_DEVICE void release_block(Handle heap, u64 mask, const void* block) {
-  const u32 page = heap.page_of(block);
-  PageEntry entry{};
-  if (block != nullptr) entry = entry_of(heap, page);
-  gpu::sync_lanes(mask);  // one lane's atomic may free another's chunk
-  // Releases the block's contents to its next owner: claim_chunk, close_slab or take_pages.
-  hw::fence<release, device_scope>();
+// The first step of a free.
+struct Handover {
+  PageEntry entry;
+  u64 chunk_lanes;
 
-  const bool is_chunk = block != nullptr && !entry.is_run();
-  const u64 chunk_lanes = gpu::ballot(mask, is_chunk);
+  // `page` is kNoPage for null. There is no branch, so the load and the fence share one wait.
+  ROCALLOC_DEVICE Handover(Handle heap, u64 mask, u32 page) {
+    gpu::sync_lanes(mask);  // one lane's atomic may free another's chunk
+    entry = entry_of(heap, page);
+    // Releases the block's contents to its next owner: claim_chunk, close_slab or take_pages.
+    hw::fence<release, device_scope>();
+    chunk_lanes = gpu::ballot(mask, entry.is_slab());
+  }
+};
+
+ROCALLOC_DEVICE void release_block(Handle heap, u64 mask, const void* block) {
+  const u32 page = block != nullptr ? heap.page_of(block) : kNoPage;
+  const auto [entry, chunk_lanes] =
+      hw::is_whole_wave(mask) ? Handover(heap, whole_wave(), page) : Handover(heap, mask, page);
   const u32 slab = page - entry.page_in_slab();
   const u32 chunk = entry.chunk_at(reinterpret_cast<uptr>(block) % kPageBytes);
   u32 freed = 0;
@@ -59,10 +68,15 @@ ROCALLOC_DEVICE void release_block(Handle heap, u64 mask, const void* block) {
   } else {
     const u64 run_lanes = gpu::ballot(mask, entry.is_run());
     if (entry.is_run()) release_run(heap, run_lanes, page, entry.run_pages());
-    if (is_chunk) freed = mark_chunk(heap, chunk_lanes, slab, chunk);
+    if (entry.is_slab()) freed = mark_chunk(heap, chunk_lanes, slab, chunk);
   }
   if (freed != 0) add_room(heap, slab, freed);
-  gpu::sync_lanes(mask);  // a lane's next malloc must find the room that its leader has added
+  // A lane's next malloc must find the room that its leader has added.
+  if (hw::is_whole_wave(mask)) {
+    gpu::sync_lanes(whole_wave());
+  } else {
+    gpu::sync_lanes(mask);
+  }
 }
 
 }  // namespace rocalloc::detail

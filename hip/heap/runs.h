@@ -72,7 +72,7 @@ ROCALLOC_DEVICE void release_run(Handle heap, u64 mask, u32 first, u32 pages) {
   const u32 freed = gpu::reduce(mask, pages);
   gpu::sync_lanes(mask);
   if (leads) {
-    count_pages_freed(heap, freed);
+    PagesFreed(heap, freed).rewind_rover(heap);
     end_visit(heap, true);
   }
 }

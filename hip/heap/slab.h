@@ -93,10 +93,11 @@ ROCALLOC_DEVICE void close_slab(Handle heap, u32 page, SlabState state) {
   }
   PageSet(heap, PageSet::roomy(state.size_class())).discard(page);
   PageSet(heap, PageSet::any_room(state.size_class())).discard(page);
+  const PagesFreed freed(heap, state.pages());
   // Acquires from the fence of every free of this slab, and releases them to take_pages.
   hw::fence<acq_rel, device_scope>();
+  freed.rewind_rover(heap);
   mark_pages_free(heap, page, state.pages());
-  count_pages_freed(heap, state.pages());
 }
 
 ROCALLOC_DEVICE void settle_slab(Handle heap, u32 page, SlabState before, u32 count) {

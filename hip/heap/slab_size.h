@@ -32,9 +32,10 @@ struct Outlook {
         roomy_slabs(static_cast<int>(peek(&heap->roomy_slabs[slot.size_class()]))),
         slab_end(peek(&heap->slab_end)) {}
 
-  // Whether a search for a roomy slab will be short. A few may wait until pages run out.
+  // Whether a search for a roomy slab will be short, though every shard makes one at once. Fewer
+  // may wait until pages run out.
   ROCALLOC_DEVICE bool has_many_roomy_slabs() const {
-    return roomy_slabs > static_cast<int>(slab_end / PageSet::kSummaryPages);
+    return roomy_slabs > static_cast<int>(busy_shards + slab_end / PageSet::kSummaryPages);
   }
 };
 

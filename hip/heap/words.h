@@ -108,6 +108,8 @@ struct PageEntry {
   ROCALLOC_HOST_DEVICE PageEntry on_page(u32 index) const { return {bits | index}; }
 
   ROCALLOC_HOST_DEVICE bool is_run() const { return field<31, 1>(bits) != 0; }
+  // The entry of kNoPage is 0, and so is neither.
+  ROCALLOC_HOST_DEVICE bool is_slab() const { return static_cast<int>(bits) > 0; }
   ROCALLOC_HOST_DEVICE u32 run_pages() const { return field<0, kPageIndexBits>(bits); }
   ROCALLOC_HOST_DEVICE u32 page_in_slab() const { return field<0, 8>(bits); }
   // A chunk's offset is an exact multiple of its size, so the modular inverse divides it.
