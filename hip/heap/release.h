@@ -9,13 +9,12 @@
 
 namespace rocalloc::detail {
 
-ROCALLOC_DEVICE PageEntry entry_of(Handle heap, u32 page) {
-  hw::note_read(heap.entry(page), sizeof(u32));
-  return {peek(heap.entry(page))};
-}
+// Atomic, so that it is right even if the user passed the pointer on with no acquire.
+ROCALLOC_DEVICE PageEntry entry_of(Handle heap, u32 page) { return {peek(heap.entry(page))}; }
 
 ROCALLOC_DEVICE usize usable_bytes(Handle heap, const void* block) {
   const u32 page = heap.page_of(block);
+  hw::note_read(heap.entry(page), sizeof(u32));
   const PageEntry entry = entry_of(heap, page);
   if (entry.is_run()) return usize{entry.run_pages()} << kPageShift;
   return class_size(SlabState{peek(heap.state(page - entry.page_in_slab()))}.size_class());
@@ -46,9 +45,11 @@ struct Handover {
   PageEntry entry;
   u64 chunk_lanes;
 
-  // `page` is kNoPage for null. There is no branch, so the load and the fence share one wait.
+  // `page` is kNoPage for null. Nothing parts the load from the fence, so they share one wait.
   ROCALLOC_DEVICE Handover(Handle heap, u64 mask, u32 page) {
+    hw::note_read(heap.entry(page), sizeof(u32));
     gpu::sync_lanes(mask);  // one lane's atomic may free another's chunk
+    // The ballot waits for this, so it is as good as read before the sync.
     entry = entry_of(heap, page);
     // Releases the block's contents to its next owner: claim_chunk, close_slab or take_pages.
     hw::fence<release, device_scope>();

@@ -24,7 +24,9 @@ ROCALLOC_DEVICE void write_slab_tables(Handle heap, PageRun run, PageEntry entry
   ROCALLOC_NO_UNROLL
   for (u32 page = 0; page < run.count; page += kStride, next += kStride) {
     for (u32 index = 0; index < kStride; ++index) {
-      if (index < run.count - page) next[index] = entry.on_page(page + index).bits;
+      if (index < run.count - page) {
+        hw::store<relaxed, device_scope>(next + index, entry.on_page(page + index).bits);
+      }
     }
   }
 

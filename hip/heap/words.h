@@ -88,7 +88,7 @@ struct SlabState {
     const u32 after = available() + freed;
     const bool passes_roomy =
         after * tuning::kRoomyParts - capacity() < freed * tuning::kRoomyParts;
-    return (after == capacity()) | passes_roomy | is_unlisted();
+    return after == capacity() || passes_roomy || is_unlisted();
   }
 };
 
