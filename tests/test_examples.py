@@ -1,12 +1,17 @@
 """Runs the examples as a user would, and keeps the manual's copies of them in step."""
 
 import ast
+import os
 import re
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from toolchains import rocm_runtime
+
+from rocalloc.build import Builder
 
 REPOSITORY = Path(__file__).parent.parent
 EXAMPLES = REPOSITORY / "examples"
@@ -18,6 +23,14 @@ def output_of(name, folder):
     result = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=300)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
+
+
+@pytest.mark.one_mode
+def test_objects_and_wave_primitives(backend):
+    program = Builder(backend).program("objects", [EXAMPLES / "objects.hip"])
+    total = sum(sum(range(thread)) for thread in range(32))
+    printed = subprocess.check_output([program], text=True, timeout=60)
+    assert printed == f"the stacks sum to {total}\n0112223333 in one block\n"
 
 
 @pytest.mark.parametrize(
@@ -59,7 +72,31 @@ def test_the_frameworks_share_one_kernel():
     assert len({kernel_code(f"from_{name}.py") for name in ("cupy", "torch", "hip_python")}) == 1
 
 
-@pytest.mark.parametrize("page", ["device-api.md", "integration.md", "rpc.md"])
+def test_the_hip_adapter_compiles_the_example_and_the_override(missing_tool):
+    libraries = rocm_runtime(missing_tool) / "lib"
+    if find_spec("hip.hiprtc") is None:
+        missing_tool("hip-python")
+    script = (
+        "import sys; from rocalloc.adapters.hip import compile_code;"
+        "sys.stdout.buffer.write(compile_code(sys.argv[1], 'gfx942'))"
+    )
+
+    def compiled(code):
+        environment = {**os.environ, "LD_LIBRARY_PATH": str(libraries)}
+        command = [sys.executable, "-c", script, code]
+        result = subprocess.run(command, env=environment, capture_output=True)
+        return result.stdout + result.stderr
+
+    plain = 'extern "C" __global__ void swap(void** p) { free(*p); *p = malloc(threadIdx.x); }'
+    vendors_heap = b"hidden_heap"  # the argument through which ROCm's malloc finds its memory
+    assert vendors_heap in compiled(plain)
+    image = compiled(f"#include <rocalloc_override.h>\n{kernel_code('from_hip_python.py')}{plain}")
+    assert all(name in image for name in (b"make_lists.kd", b"swap.kd", b"rocalloc_bound_heap"))
+    assert vendors_heap not in image
+    assert b"unknown type name 'nonsense'" in compiled("nonsense")
+
+
+@pytest.mark.parametrize("page", ["device-api.md", "examples.md", "integration.md", "rpc.md"])
 def test_every_snippet_is_a_part_of_a_tested_file(page):
     text = (REPOSITORY / "docs" / page).read_text()
     pattern = r"(?:<!-- from (\S+) -->\n)?```(?:cpp|python|cmake)\n(.*?)```"
