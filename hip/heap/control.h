@@ -74,7 +74,7 @@ class Handle {
   ROCALLOC_HOST_DEVICE u32 shards() const { return 1u << field<0, 4>(bits_); }
   // Whether calls go through checked/checks.h.
   ROCALLOC_HOST_DEVICE bool is_checked() const {
-    return __builtin_expect(field<4, 1>(bits_), 0) != 0;
+    return field<4, 1>(hw::afresh(static_cast<u32>(bits_))) != 0;
   }
   ROCALLOC_HOST_DEVICE Handle as_checked() const {
     return Handle(reinterpret_cast<void*>(bits_ | 1u << 4));
