@@ -8,11 +8,10 @@ namespace rocalloc::detail::checked {
 
 constexpr u32 kTeamLanes = 4;
 
-// Each lane names a range of whole cells, which may be empty. The lanes leave it together.
+// Each lane names a range of whole cells, which may be empty.
 ROCALLOC_DEVICE void fill_together(u64 mask, char* begin, usize bytes) {
   if (!hw::is_whole_wave(mask)) {
     fill(begin, begin + bytes);
-    gpu::sync_lanes(mask);
     return;
   }
   const u32 rank = gpu::lane_id() % kTeamLanes;

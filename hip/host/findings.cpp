@@ -45,7 +45,7 @@ std::string describe_place(const Fault& fault, const Plan& plan) {
     return fault.kind == Kind::use_after_free ? "in a freed block whose start was handed out again"
                                               : "in no block of this heap";
   }
-  const std::string block = "a block of " + count_of(fault.size, "byte");
+  std::string block = "a block of " + count_of(fault.size, "byte");
   if (fault.kind == Kind::double_free) return block;
   return "byte " + std::to_string(fault.address - fault.block) + " of " + block + " at " +
          describe_address(fault.block);

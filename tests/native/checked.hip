@@ -83,6 +83,7 @@ u64 take(const HostHeap& owner, Act act, u64 address, u64 size = 0) {
 
 std::vector<u64> take_each(const HostHeap& owner, Act act, const std::vector<u64>& addresses) {
   std::vector<Step> steps;
+  steps.reserve(addresses.size());
   for (const u64 address : addresses) steps.push_back({act, address, 0, 0});
   return take(owner, steps);
 }
@@ -396,8 +397,8 @@ TEST_CASE(a_write_after_free_is_found_when_the_memory_is_used_again) {
     new_block(owner, capacity(owner) - kPage - 100);
     const std::vector<u64> blocks = new_blocks(owner, 64, kSize);
     take_each(owner, Act::free, blocks);
-    std::vector<u64> bytes;
-    for (u64 i = 0; i < blocks.size(); ++i) bytes.push_back(blocks[i] + i * 16 % kSize + i % 8);
+    std::vector<u64> bytes = blocks;
+    for (u64 i = 0; i < blocks.size(); ++i) bytes[i] += i * 16 % kSize + i % 8;
     take_each(owner, Act::poke, bytes);
     for (u64 taken = 0; taken < blocks.size(); taken += lanes) new_blocks(owner, lanes, kSize - 1);
     const std::string found = findings(owner);
