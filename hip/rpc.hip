@@ -125,9 +125,8 @@ class Server::Owner {
       return static_cast<u64>(seconds * static_cast<double>(info.clock_ticks_per_second));
     };
     hub_.max_message_bytes = options.max_message_bytes;
-    hub_.channel = {
-        outboxes_.get(), inboxes_.get(),      buffers_.get(),          ports, options.threads,
-        vitals_.get(),   ticks(kLookSeconds), ticks(timeout_seconds_), 0};
+    hub_.channel = {outboxes_.get(), inboxes_.get(), buffers_.get(),      ports,
+                    options.threads, vitals_.get(),  ticks(kLookSeconds), ticks(timeout_seconds_)};
     const std::size_t bytes = sizeof(Channel) + ports * sizeof(PortLock);
     channel_.reset(static_cast<Channel*>(runtime::allocate_device(bytes)));
     runtime::zero(channel_.get(), bytes);
@@ -160,7 +159,10 @@ class Server::Owner {
     // A handler that the device gave up on may never return.
     const auto given_up = [&] { return read(vitals_->gave_up) || read(vitals_->interrupted); };
     for (Loop& loop : loops_) loop.drain(given_up);
-    write(vitals_->interrupted, 0);
+    if (read(vitals_->interrupted)) {
+      write(vitals_->interrupted, 0);
+      announce_recovery();
+    }
     throw_faults(device_error);
   }
 
@@ -182,12 +184,18 @@ class Server::Owner {
   Services& services() const { return *services_; }
 
  private:
+  // Changes the pulse, so that the device tries again, and outlasts the device's copy of the old
+  // one.
+  void announce_recovery() {
+    write(vitals_->reports, read(vitals_->reports) + 1);
+    std::this_thread::sleep_for(std::chrono::duration<double>(2 * kLookSeconds));
+  }
+
   std::string take_reason_for_giving_up() {
     const auto reason = static_cast<CallStatus>(read(vitals_->gave_up));
     if (reason == CallStatus::ok) return {};
     write(vitals_->gave_up, 0);
-    // It changes the pulse, so that the device tries again.
-    write(vitals_->reports, read(vitals_->reports) + 1);
+    announce_recovery();
     if (reason != CallStatus::timed_out) return describe_halt(reason);
     char text[200];
     std::snprintf(text, sizeof text,

@@ -2,9 +2,6 @@
 //
 // The mask's first lane alone touches the lock and the mailboxes, and tells the others. So it does
 // not matter which other lanes run beside them, or that the rest of a split wave wants a port too.
-//
-// But all the lanes go round each loop that waits. On NVIDIA a lane that waits alone is left behind
-// by the others, sync_lanes does not join them again, and the wave makes its later calls in pieces.
 #pragma once
 
 #include "protocol.h"
@@ -22,7 +19,13 @@ class Link {
     Buffer* const buffers = channel->buffers;
     const u32 ports = channel->ports;
 
-    const u32 port = lock_any(inboxes, ports);
+    u32 port = 0;
+    if (leads()) status_ = lock_any(inboxes, ports, port);
+    // Passes the first lane's acquire on to the others.
+    gpu::sync_lanes(lanes_);
+    port = from_leader(port);
+    ticket_ = from_leader(ticket_);
+    status_ = static_cast<CallStatus>(from_leader(static_cast<u32>(status_)));
     lock_ = ok() ? lock_of(port) : nullptr;
     outbox_ = outboxes + port;
     inbox_ = inboxes + port;
@@ -55,10 +58,15 @@ class Link {
 
   // Waits for the buffer to come back, and says how the step went for this lane.
   ROCALLOC_DEVICE CallStatus await() {
-    const u32 answer = poll();
+    u32 outcome = 0;
+    if (leads()) outcome = poll();
+    // Passes the first lane's acquire on to the others.
+    gpu::sync_lanes(lanes_);
+    outcome = from_leader(outcome);
+    status_ = static_cast<CallStatus>(outcome / kTicketStep);
     if (!ok()) return status_;
     unanswered_ = false;
-    return answer & Inbox::kSomeFailed ? result().status : CallStatus::ok;
+    return outcome & Inbox::kSomeFailed ? result().status : CallStatus::ok;
   }
 
   // Whether the buffer may be written, once any earlier send has been taken.
@@ -97,55 +105,45 @@ class Link {
 
   ROCALLOC_DEVICE static u32 ticket_in(u32 word) { return word / kTicketStep * kTicketStep; }
 
-  // Gives the port, unless it gives up.
-  ROCALLOC_DEVICE u32 lock_any(const Inbox* inboxes, u32 ports) {
+  ROCALLOC_DEVICE CallStatus lock_any(const Inbox* inboxes, u32 ports, u32& port) {
     // Multiples of the golden ratio spread both neighbouring waves and one wave's tries evenly.
     constexpr u32 kGolden = 0x9e3779b9;
     u32 draw = static_cast<u32>(hw::thread_index() / gpu::wave_size()) * kGolden;
     const u32 step = (hw::compute_unit() * 2 + 1) * kGolden;
-    Watchdog watchdog(channel_, lanes_);
+    Watchdog watchdog;
+    CallStatus status = Watchdog::admit(channel_);
     ROCALLOC_NO_UNROLL
-    for (status_ = watchdog.admit(); ok(); status_ = watchdog.pause(), draw += step) {
-      u32 port = static_cast<u32>(u64{draw} * ports >> 32);
-      u32 state = PortLock::kLocked;
-      if (leads()) state = try_lock(lock_of(port), inboxes + port);
-      // Passes the first lane's acquire on to the others.
-      gpu::sync_lanes(lanes_);
-      state = from_leader(state);
-      port = from_leader(port);
-      ticket_ = ticket_in(state);
-      if (!(state & PortLock::kLocked)) return port;
+    for (; status == CallStatus::ok; status = watchdog.pause(channel_), draw += step) {
+      port = static_cast<u32>(u64{draw} * ports >> 32);
+      if (try_lock(lock_of(port), inboxes + port)) break;
     }
-    return 0;
+    return status;
   }
 
-  // The port's state before, or kLocked if it cannot be had.
-  ROCALLOC_DEVICE static u32 try_lock(PortLock* lock, const Inbox* inbox) {
+  ROCALLOC_DEVICE bool try_lock(PortLock* lock, const Inbox* inbox) {
     // Pairs with the release in close.
     const u32 state = hw::fetch_or<acquire, device_scope>(&lock->state, PortLock::kLocked);
-    if (state & PortLock::kLocked || !(state & PortLock::kUnanswered)) return state;
+    if (state & PortLock::kLocked) return false;
+    ticket_ = ticket_in(state);
+    if (!(state & PortLock::kUnanswered)) return true;
     // Pairs with the release in Worker::answer.
-    const u32 answer = hw::load<acquire, system_scope>(&inbox->answer);
-    if (ticket_in(answer) == ticket_in(state)) return state;
+    if (ticket_in(hw::load<acquire, system_scope>(&inbox->answer)) == ticket_) return true;
     // The next owner too must acquire the answer, which follows all that the last owner did.
     hw::store<relaxed, device_scope>(&lock->state, state);
-    return PortLock::kLocked;
+    return false;
   }
 
-  // Gives the answer, unless it gives up.
-  ROCALLOC_DEVICE u32 poll() {
-    Watchdog watchdog(channel_, lanes_);
+  // The answer's flags, below the reason for giving up.
+  ROCALLOC_DEVICE u32 poll() const {
+    Watchdog watchdog;
     ROCALLOC_NO_UNROLL
-    for (; ok(); status_ = watchdog.pause()) {
-      u32 answer = 0;
+    while (true) {
       // Pairs with the release in Worker::answer.
-      if (leads()) answer = hw::load<acquire, system_scope>(&inbox_->answer);
-      // Passes the first lane's acquire on to the others.
-      gpu::sync_lanes(lanes_);
-      answer = from_leader(answer);
-      if (ticket_in(answer) == ticket_) return answer;
+      const u32 answer = hw::load<acquire, system_scope>(&inbox_->answer);
+      if (ticket_in(answer) == ticket_) return answer - ticket_;
+      const CallStatus status = watchdog.pause(channel_);
+      if (status != CallStatus::ok) return static_cast<u32>(status) * kTicketStep;
     }
-    return 0;
   }
 
   Channel* channel_;

@@ -130,9 +130,14 @@ struct alignas(128) Channel {
   u32 ports;
   u32 server_threads;
   Vitals* vitals;
-  u64 look_ticks;  // between two looks at the vitals
+  u64 look_ticks;  // how long a reading of the vitals is good for
   u64 timeout_ticks;
-  u64 gave_up_at;  // the Pulse at which a wave last gave up, or 0
+
+  // The waves write these.
+  u64 gave_up_at = 0;    // the Pulse at which a wave last gave up
+  u64 pulse = 0;         // the last one taken
+  u64 pulse_lapses = 0;  // this and the next are times
+  u64 turn_lapses = 0;   // of the wave that is taking the next pulse
 };
 
 // A read or a write starts with this.

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "hub.h"
+#include "prefetch.h"
 #include "window.h"
 
 namespace rocalloc::detail::rpc {
@@ -57,6 +58,10 @@ class Transfer {
         return;
       }
       const Window window(&buffer, hw::popcount(packet.lanes), rank, request.size());
+      if (const Lane* next = after(id, packet.lanes)) {
+        const std::string& its = next->message.request;
+        prefetch_to_write(its.data() + its.size(), smaller(its.capacity() - its.size(), kAhead));
+      }
       request.reserve(bytes);
       request.resize(smaller(window.end(), bytes));
       window.get(request.data(), request.size());
@@ -71,6 +76,11 @@ class Transfer {
       Lane& lane = lanes_[id];
       const u64 wanted = smaller(lane.message.reply.size(), lane.header.reply_bytes);
       const Window window(&buffer, hw::popcount(lanes), rank, lane.sent);
+      if (const Lane* next = after(id, lanes)) {
+        const std::string& its = next->message.reply;
+        const u64 sent = smaller(next->sent, its.size());
+        prefetch_to_read(its.data() + sent, smaller(its.size() - sent, kAhead));
+      }
       window.put(0, lane.message.reply.data(), wanted);
       lane.sent = window.end();
       if (lane.sent < wanted) pulling_ |= lane_bit(id);
@@ -86,6 +96,14 @@ class Transfer {
   }
 
  private:
+  // How much of the next lane's message is fetched while this one's is copied.
+  static constexpr u64 kAhead = 1024;
+
+  const Lane* after(u32 id, u64 lanes) const {
+    const u64 later = lanes & ~u64{1} << id;
+    return later ? &lanes_[hw::lowest_bit(later)] : nullptr;
+  }
+
   static char* packed(Buffer& buffer, u32 rank, u64 bytes) {
     return reinterpret_cast<char*>(buffer.data) + rank * bytes;
   }

@@ -3,6 +3,9 @@
 // The deadline is for silence, not for the call: a wave may queue for any time behind others that
 // are being answered. The first wave to give up leaves a mark in device memory, so that later calls
 // fail at once. The mark lapses when the server shows life again.
+//
+// One wave at a time reads the host's vitals, and shares them through device memory. When each
+// waiting wave read them itself, 1,900 of them slowed an H100's calls from 13 M to 0.3 M a second.
 #pragma once
 
 #include "protocol.h"
@@ -38,48 +41,65 @@ ROCALLOC_DEVICE Pulse take_pulse(const Channel* channel) {
   return {beats * Pulse::kBeat + interrupted * Pulse::kInterrupted + stopped * Pulse::kStopped};
 }
 
-ROCALLOC_DEVICE CallStatus give_up(Channel* channel, Pulse pulse) {
+// One that was taken within the last look_ticks. The host lets that time pass after it has cleared
+// a fault, so no later kernel sees the fault again.
+ROCALLOC_DEVICE Pulse recent_pulse(Channel* channel, u64 now) {
+  ROCALLOC_NO_UNROLL
+  // Pairs with the release below.
+  for (; now >= hw::load<acquire, device_scope>(&channel->pulse_lapses); hw::sleep(1000)) {
+    const u64 turn = hw::load<relaxed, device_scope>(&channel->turn_lapses);
+    const u64 time = hw::clock_ticks();
+    const u64 lapses = time + channel->look_ticks;
+    if (time >= turn &&
+        hw::compare_exchange<relaxed, device_scope>(&channel->turn_lapses, turn, lapses) == turn) {
+      hw::store<relaxed, device_scope>(&channel->pulse, take_pulse(channel).word);
+      hw::store<release, device_scope>(&channel->pulse_lapses, lapses);
+    }
+  }
+  return {hw::load<relaxed, device_scope>(&channel->pulse)};
+}
+
+ROCALLOC_DEVICE CallStatus give_up(Channel* channel, Pulse pulse, u64 mark) {
   const CallStatus reason = pulse.reason_to_give_up();
+  if (pulse.word == mark) return reason;
   hw::store<relaxed, device_scope>(&channel->gave_up_at, pulse.word);
   hw::store<relaxed, system_scope>(&channel->vitals->gave_up.value, static_cast<u64>(reason));
   return reason;
 }
 
-// The wait of a mask's lanes, which all make each call and get the same verdict. Its first rounds
-// cost nothing; later ones sleep, and now and then look at the host.
+// One lane's wait. Its first rounds cost nothing; later ones sleep, and now and then look at the
+// host.
 class Watchdog {
  public:
-  ROCALLOC_DEVICE Watchdog(Channel* channel, u64 lanes) : channel_(channel), lanes_(lanes) {}
-
   // Whether a call is worth starting.
-  ROCALLOC_DEVICE CallStatus admit() const {
-    const u64 mark = hw::load<relaxed, device_scope>(&channel_->gave_up_at);
-    if (!any(mark != 0)) return CallStatus::ok;
-    const Pulse pulse = agreed_pulse();
-    if (pulse.halted() || any(pulse.word == mark)) return give_up(channel_, pulse);
-    hw::store<relaxed, device_scope>(&channel_->gave_up_at, 0);
+  ROCALLOC_DEVICE static CallStatus admit(Channel* channel) {
+    const u64 mark = hw::load<relaxed, device_scope>(&channel->gave_up_at);
+    if (!mark) return CallStatus::ok;
+    const Pulse pulse = recent_pulse(channel, hw::clock_ticks());
+    if (pulse.halted() || pulse.word == mark) return give_up(channel, pulse, mark);
+    hw::store<relaxed, device_scope>(&channel->gave_up_at, 0);
     return CallStatus::ok;
   }
 
   // Pauses between two tries, and says whether to go on.
-  ROCALLOC_DEVICE CallStatus pause() {
+  ROCALLOC_DEVICE CallStatus pause(Channel* channel) {
     if (++rounds_ <= kEagerRounds) return CallStatus::ok;
     const u32 doublings = rounds_ - kEagerRounds;
     hw::sleep(kShortestSleep << (doublings < kDoublings ? doublings : kDoublings));
 
     const u64 now = hw::clock_ticks();
-    if (!next_look_) next_look_ = now + channel_->look_ticks;
-    if (!any(now >= next_look_)) return CallStatus::ok;
-    next_look_ = now + channel_->look_ticks;
+    if (!next_look_) next_look_ = now + channel->look_ticks;
+    if (now < next_look_) return CallStatus::ok;
+    next_look_ = now + channel->look_ticks;
 
-    const Pulse pulse = agreed_pulse();
+    const Pulse pulse = recent_pulse(channel, now);
     if (pulse.word != last_pulse_) {
       last_pulse_ = pulse.word;
-      deadline_ = now + channel_->timeout_ticks;
+      deadline_ = now + channel->timeout_ticks;
     }
-    const bool marked = pulse.word == hw::load<relaxed, device_scope>(&channel_->gave_up_at);
-    const bool hopeless = any(pulse.halted() || marked || now >= deadline_);
-    return hopeless ? give_up(channel_, pulse) : CallStatus::ok;
+    const u64 mark = hw::load<relaxed, device_scope>(&channel->gave_up_at);
+    const bool hopeless = pulse.halted() || pulse.word == mark || now >= deadline_;
+    return hopeless ? give_up(channel, pulse, mark) : CallStatus::ok;
   }
 
  private:
@@ -88,14 +108,6 @@ class Watchdog {
   static constexpr u32 kShortestSleep = 128;  // ns
   static constexpr u32 kDoublings = 6;
 
-  ROCALLOC_DEVICE bool any(bool holds) const { return gpu::ballot(lanes_, holds) != 0; }
-
-  ROCALLOC_DEVICE Pulse agreed_pulse() const {
-    return {gpu::broadcast(lanes_, take_pulse(channel_).word)};
-  }
-
-  Channel* channel_;
-  u64 lanes_;
   u32 rounds_ = 0;
   u64 next_look_ = 0;
   u64 last_pulse_ = 0;

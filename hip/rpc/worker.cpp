@@ -4,28 +4,13 @@
 #include <cstring>
 #include <string>
 
+#include "prefetch.h"
+
 namespace rocalloc::detail::rpc {
 namespace {
 
 // Outboxes are read this many at a time, with no branch, so that their cache misses overlap.
 constexpr u32 kScanRun = 32;
-
-constexpr std::size_t kCacheLine = 64;
-
-// Compilers turn the builtin into a prefetch for reading unless told that the x86 has more.
-void prefetch_to_write(const void* line) {
-#ifdef __x86_64__
-  asm("prefetchw %0" : : "m"(*static_cast<const char*>(line)));
-#else
-  __builtin_prefetch(line, 1);
-#endif
-}
-
-// Windows are walked in strides too long for the processor to foresee.
-void prefetch_windows(const Buffer& buffer) {
-  const auto* const data = reinterpret_cast<const char*>(buffer.data);
-  for (std::size_t at = 0; at < kBufferBytes; at += kCacheLine) prefetch_to_write(data + at);
-}
 
 std::string name_of(u32 opcode) {
   switch (opcode) {
@@ -92,9 +77,8 @@ bool Worker::sweep() {
     if (!found && has_packet(latest_)) posted[found++] = latest_;
     for (u32 i = 0; i < found; ++i) {
       const Port& port = ports_[posted[i]];
-      prefetch_to_write(port.buffer->data);
-      prefetch_to_write(port.buffer->data + kCacheLine / sizeof(Unit));
-      prefetch_to_write(port.inbox);
+      prefetch_to_write(port.buffer->data, 2 * kCacheLine);
+      prefetch_to_write(port.inbox, sizeof(Inbox));
     }
     for (u32 i = 0; i < found; ++i) serve(posted[i]);
   }
@@ -146,11 +130,11 @@ void Worker::step(Port& port, const Packet& packet) {
   if (packet.step == Step::packed || packet.step == Step::begin) return begin_transfer(port);
   Transfer* const transfer = packet.lanes ? port.transfer.get() : nullptr;
   if (packet.step == Step::push && transfer && packet.lanes == transfer->pushing()) {
-    prefetch_windows(*port.buffer);
+    prefetch_to_read(port.buffer->data, kBufferBytes);
     return receive(port, packet);
   }
   if (packet.step == Step::pull && transfer && !(packet.lanes & ~transfer->pulling())) {
-    prefetch_windows(*port.buffer);
+    prefetch_to_write(port.buffer->data, kBufferBytes);
     transfer->send(packet.lanes, *port.buffer, 0);
     return answer(port);
   }

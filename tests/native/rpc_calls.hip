@@ -384,28 +384,3 @@ TEST_CASE(no_read_modify_write_touches_host_memory) {
   SKIP("only the emulator can watch the bus");
 #endif
 }
-
-namespace {
-
-__global__ void count_splits(Client host, unsigned* splits) {
-  const u64 at_first = rocalloc::gpu::lane_mask();
-  for (int round = 0; round < 20; ++round) {
-    host.call<unsigned>(kAddOne, 0u);
-    if (rocalloc::gpu::lane_mask() != at_first) atomicAdd(splits, 1u);
-  }
-}
-
-}  // namespace
-
-// A wave that came apart would make a call for each piece, and so lengthen the queue that split it.
-TEST_CASE(a_wave_stays_whole_through_long_waits) {
-  if (!check::on_gpu()) SKIP("the emulator splits waves at will");
-  Server server(options(8));
-  server.handle_batch(kAddOne, 4, 4, [](const void*, void*, std::size_t) {
-    std::this_thread::sleep_for(std::chrono::microseconds(200));
-  });
-  const check::Buffer<unsigned> splits(1);
-  launch(count_splits, 1 << 14, server.client(), splits.data());
-  server.wait();
-  CHECK_EQ(splits.to_host()[0], 0);
-}

@@ -337,3 +337,35 @@ TEST_CASE(bad_options_and_opcodes_are_named) {
   CHECK_THROWS(server.client(), "moved from");  // NOLINT(bugprone-use-after-move)
   expect_recovery(moved);
 }
+
+namespace {
+
+__global__ void fail_again_and_again(Client host, unsigned calls, unsigned* answered) {
+  for (unsigned i = 0; i < calls; ++i) {
+    if (host.try_call<unsigned>(kOpcode, i)) atomicAdd(answered, 1u);
+  }
+}
+
+}  // namespace
+
+// Waves share one reading of the host's state, which must not outlive the fault.
+TEST_CASE(a_kernel_launched_straight_after_a_fault_does_not_inherit_it) {
+  const OrderChecked checked;
+  Server server(options(2));
+  const check::Buffer<unsigned> answered(1);
+  const check::Buffer<Outcome> out(128);
+  for (unsigned round = 0; round < scaled(2, 20); ++round) {
+    {
+      Stall stall(server);
+      stall.once_entered(&Server::interrupt);
+      launch(fail_again_and_again, kThreads, server.client(), scaled(4, 1000), answered.data());
+      check::sync();
+    }
+    serve_add_one(server);
+    CHECK_THROWS(server.wait(), "was interrupted");
+    launch(try_calls<unsigned, unsigned>, 128, server.client(), kOpcode, kOpcode, out.data());
+    expect_all(out.to_host(), CallStatus::ok);
+    settle(server);
+  }
+  CHECK_EQ(answered.to_host()[0], 0);
+}
