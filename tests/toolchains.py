@@ -13,6 +13,7 @@ SANITIZERS = {
     "thread": ("-fsanitize=thread,undefined", "-fno-sanitize-recover=all", "-g1", "-O1"),
 }
 
+
 def cuda_include_dir():
     plan = subprocess.run(
         ["nvcc", "--dryrun", "-E", "-x", "cu", os.devnull], capture_output=True, text=True
