@@ -4,6 +4,7 @@ import os
 import subprocess
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from . import stress
@@ -42,15 +43,16 @@ def _try(command: list[str]) -> tuple[bool, str]:
 
 def selftest(builder: Builder, emulate: str | None) -> Iterator[Finding]:
     """A part that fails does not stop the later ones."""
-    program = builder.program("selftest", [builder.root / "stress" / "selftest.hip"])
-    stress_program = stress.build(builder)
+    with ThreadPoolExecutor() as pool:
+        stress_program = pool.submit(stress.build, builder)
+        program = builder.program("selftest", [builder.root / "stress" / "selftest.hip"])
     for part in ("primitives", "rpc", "growth"):
         start = time.monotonic()
         passed, detail = _try([str(program), part])
         yield Finding(part, passed, time.monotonic() - start, detail)
 
     result = stress.explore(
-        stress_program, builder.backend, [emulate], schedules=_STRESS_SCHEDULES, seconds=5
+        stress_program.result(), builder.backend, [emulate], schedules=_STRESS_SCHEDULES, seconds=5
     )
     tally = result.tallies[emulate]
     detail = str(result.fault or f"{tally.schedules} schedules, {tally.calls:,} calls")

@@ -124,30 +124,34 @@ struct Outcome {
   bool gave_null = false;
 };
 
+// Each call that a kernel can make costs seconds to compile for a GPU.
+enum class Calls { malloc_and_free, all };
+
+ROCALLOC_DEVICE void* other_call(Heap heap, const Call& call, Block& block) {
+  if (call.op == Op::calloc) return heap.calloc(call.argument, call.size);
+  if (call.op == Op::aligned_alloc) return heap.aligned_alloc(call.argument, call.size);
+  void* const pointer = heap.realloc(block.pointer, call.size);
+  if (call.size == 0) block = {};
+  return pointer;
+}
+
 // `block` is empty before a call that allocates afresh. A failed realloc leaves it as it was.
+template <Calls kCalls>
 ROCALLOC_DEVICE Outcome perform(Heap heap, const Call& call, Block& block) {
   if (const Fault fault = inspect(heap, block); fault != Fault::none) return {fault};
+  if (call.op == Op::inspect) return {};
+  if (call.op == Op::free) {
+    heap.free(block.pointer);
+    block = {};
+    return {};
+  }
   void* pointer = nullptr;
-  switch (call.op) {
-    case Op::inspect:
-      return {};
-    case Op::free:
-      heap.free(block.pointer);
-      block = {};
-      return {};
-    case Op::malloc:
-      pointer = heap.malloc(call.size);
-      break;
-    case Op::calloc:
-      pointer = heap.calloc(call.argument, call.size);
-      break;
-    case Op::aligned_alloc:
-      pointer = heap.aligned_alloc(call.argument, call.size);
-      break;
-    case Op::realloc:
-      pointer = heap.realloc(block.pointer, call.size);
-      if (call.size == 0) block = {};
-      break;
+  if (call.op == Op::malloc) {
+    pointer = heap.malloc(call.size);
+  } else if constexpr (kCalls == Calls::all) {
+    pointer = other_call(heap, call, block);
+  } else {
+    hw::trap();
   }
   if (!pointer) return {inspect(heap, block), true};
   return {adopt(heap, call, pointer, block)};

@@ -78,11 +78,12 @@ struct Job {
   Outcome outcome;
 };
 
-static __global__ void perform_jobs(Heap heap, Job* jobs, u64 count) {
+template <Calls kCalls>
+__global__ void perform_jobs(Heap heap, Job* jobs, u64 count) {
   const u64 index = u64{blockIdx.x} * blockDim.x + threadIdx.x;
   if (index >= count) return;
   Job& job = jobs[index];
-  job.outcome = perform(heap, job.call, job.block);
+  job.outcome = perform<kCalls>(heap, job.call, job.block);
 }
 
 // Thread i makes call_for(i) on blocks[i]. Construction uploads; start() does not wait.
@@ -91,11 +92,13 @@ class Launch {
   template <class CallFor>
   Launch(Blocks& blocks, CallFor call_for) : blocks_(blocks), jobs_(plan(blocks, call_for)) {}
 
+  template <Calls kCalls = Calls::malloc_and_free>
   void start(Heap heap, u32 block_size = 256, hipStream_t stream = nullptr) {
     const u64 count = blocks_.size();
     const u32 threads = static_cast<u32>(std::min<u64>(block_size, count));
     const dim3 grid(static_cast<u32>((count + threads - 1) / threads));
-    hipLaunchKernelGGL(perform_jobs, grid, dim3(threads), 0, stream, heap, jobs_.data(), count);
+    hipLaunchKernelGGL(perform_jobs<kCalls>, grid, dim3(threads), 0, stream, heap, jobs_.data(),
+                       count);
   }
 
   // Updates the blocks, and returns how many calls gave null.
@@ -132,11 +135,11 @@ class Launch {
 };
 
 // A small `block_size` makes many waves of few threads.
-template <class CallFor>
+template <Calls kCalls = Calls::all, class CallFor>
 u64 run(const HostHeap& owner, Blocks& blocks, CallFor call_for, u32 block_size = 256) {
   if (blocks.empty()) return 0;
   Launch launch(blocks, call_for);
-  launch.start(owner.heap(), block_size);
+  launch.start<kCalls>(owner.heap(), block_size);
   return launch.finish();
 }
 
@@ -164,7 +167,7 @@ inline Blocks by_address(Blocks blocks) {
 // Those of `count` requests that were served.
 inline Blocks try_allocate(const HostHeap& owner, u64 count, u64 size, u32 block_size = 256) {
   Blocks blocks(count);
-  run(owner, blocks, every(Op::malloc, size), block_size);
+  run<Calls::malloc_and_free>(owner, blocks, every(Op::malloc, size), block_size);
   return without_nulls(blocks);
 }
 
@@ -175,7 +178,7 @@ inline Blocks allocate(const HostHeap& owner, u64 count, u64 size, u32 block_siz
 }
 
 inline void free_all(const HostHeap& owner, Blocks& blocks, u32 block_size = 256) {
-  run(owner, blocks, every(Op::free), block_size);
+  run<Calls::malloc_and_free>(owner, blocks, every(Op::free), block_size);
   blocks.clear();
 }
 

@@ -65,7 +65,7 @@ static __global__ void run_program(Heap heap, Program program, Cell* cells, u32 
     Random shared(program.seed + step + 1, blockIdx.x);
     Call call = draw_call(program, program.in_step ? shared : own, cell.block);
     call.tag = own.next();
-    const Outcome outcome = perform(heap, call, cell.block);
+    const Outcome outcome = perform<Calls::all>(heap, call, cell.block);
     if (program.hand_over) hw::store<release, device_scope>(&cell.busy, 0);
     tally = {tally.calls + 1, tally.nulls + (outcome.gave_null && call.size != 0), outcome.fault};
   }

@@ -25,9 +25,9 @@
 
 - name: lane-outside-the-mask-takes-the-lock
   file: rpc/link.h
-  replace: if (leads()) status_ = lock_any(
+  replace: if (leads()) state = try_lock(
   with: "if (MISTAKE ? gpu::lane_id() == hw::first_lane(gpu::lane_mask()) : leads())
-    status_ = lock_any("
+    state = try_lock("
 
 - name: readfirstlane-on-part-of-the-running-lanes
   file: gpu/amd.h

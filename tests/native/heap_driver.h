@@ -14,6 +14,8 @@ using rocalloc::detail::u32;
 using rocalloc::detail::u64;
 namespace runtime = rocalloc::detail::runtime;
 
+constexpr Calls kPlainCalls = Calls::malloc_and_free;
+
 inline u64 scaled(u64 emulated, u64 on_gpu) { return check::on_gpu() ? on_gpu : emulated; }
 
 // Asks for more blocks than the free part of a fixed heap can hold.
@@ -25,7 +27,7 @@ inline Blocks fill(const HostHeap& owner, u64 size) {
 template <class Chosen>
 u64 free_if(const HostHeap& owner, Blocks& blocks, Chosen chosen) {
   const u64 before = blocks.size();
-  run(owner, blocks, [&](u64 i) { return Call{chosen(i) ? Op::free : Op::inspect}; });
+  run<kPlainCalls>(owner, blocks, [&](u64 i) { return Call{chosen(i) ? Op::free : Op::inspect}; });
   blocks = without_nulls(blocks);
   return before - blocks.size();
 }
@@ -38,7 +40,7 @@ inline u64 log_uniform(Random& random, u32 smallest_power, u32 largest_power) {
 // The heap holds exactly these blocks, and their contents are whole.
 inline void expect_live(const HostHeap& owner, Blocks blocks) {
   audit(owner, blocks);
-  run(owner, blocks, every(Op::inspect));
+  run<kPlainCalls>(owner, blocks, every(Op::inspect));
 }
 
 inline void expect_empty(const HostHeap& owner) { audit(owner, {}); }

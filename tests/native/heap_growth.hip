@@ -119,7 +119,8 @@ TEST_CASE(trim_takes_back_the_slabs_that_idle_slots_hold) {
   const u64 at_first = owner.stats().committed_bytes;
   Blocks blocks(scaled(400, 1 << 16));
   Random random(5);
-  CHECK_EQ(run(owner, blocks, [&](u64) { return Call{Op::malloc, log_uniform(random, 4, 15)}; }),
+  CHECK_EQ(run<kPlainCalls>(owner, blocks,
+                            [&](u64) { return Call{Op::malloc, log_uniform(random, 4, 15)}; }),
            0u);
   free_all(owner, blocks);
   owner.trim();

@@ -68,7 +68,8 @@ TEST_CASE(small_blocks_give_their_pages_back_to_large_ones) {
   const HostHeap owner = fixed_heap(8 * MiB);
   Blocks blocks(500);
   Random random(3);
-  CHECK_EQ(run(owner, blocks, [&](u64) { return Call{Op::malloc, log_uniform(random, 4, 10)}; }),
+  CHECK_EQ(run<kPlainCalls>(owner, blocks,
+                            [&](u64) { return Call{Op::malloc, log_uniform(random, 4, 10)}; }),
            0u);
   free_all(owner, blocks);
   expect_live(owner, allocate(owner, 1, capacity(owner)));
@@ -240,7 +241,8 @@ TEST_CASE(host_calls_wait_for_a_running_kernel) {
   launch.start(owner.heap());
   CHECK_EQ(owner.stats().live_blocks, blocks.size());
   CHECK_EQ(launch.finish(), 0u);
-  Launch again(blocks, every(Op::realloc, 2000));
+  Blocks more(blocks.size());
+  Launch again(more, every(Op::malloc, 2000));
   again.start(owner.heap());
   owner = fixed_heap(kSmallestHeap);
   CHECK_EQ(again.finish(), 0u);

@@ -108,7 +108,7 @@ TEST_CASE(a_wave_frees_scattered_chunks_while_others_wait_for_the_slab) {
     const auto call = [&](u64 i) {
       return Call{blocks[i].pointer ? Op::free : Op::malloc, 8 * KiB};
     };
-    run(heap.owner, blocks, call, 8);
+    run<kPlainCalls>(heap.owner, blocks, call, 8);
     heap.expect_room_for_the_rest(blocks, 8 * KiB);
   });
 }
@@ -175,7 +175,7 @@ TEST_CASE(a_free_during_a_failing_search_is_not_forgotten) {
     const auto call = [&](u64 i) {
       return Call{i == freed ? Op::free : i < held ? Op::inspect : Op::malloc, size};
     };
-    run(heap.owner, blocks, call, 1);
+    run<kPlainCalls>(heap.owner, blocks, call, 1);
     heap.expect_room_for_the_rest(blocks, size);
   });
 }
@@ -191,7 +191,7 @@ TEST_CASE(a_free_during_a_search_by_several_lanes_is_not_forgotten) {
       const auto call = [&](u64 i) {
         return i < 2 ? Call{Op::free} : Call{Op::malloc, i == modest ? kPage : 2 * kPage};
       };
-      run(heap.owner, blocks, call, 2);
+      run<kPlainCalls>(heap.owner, blocks, call, 2);
       page = blocks[modest].pointer ? Blocks{blocks[modest]} : allocate(heap.owner, 1, kPage);
     }
     heap.audit(page);
