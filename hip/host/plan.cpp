@@ -13,6 +13,11 @@ u32 choose_shard_shift(std::size_t bytes, u32 compute_units) {
   return shift;
 }
 
+std::size_t checked_table_bytes(Handle heap) {
+  return sizeof(checked::FaultLog) + sizeof(checked::LedgerIndex) +
+         heap.table_pages() * sizeof(u32);
+}
+
 }  // namespace
 
 Plan::Plan(char* start, std::size_t bytes, std::size_t block_alignment, bool is_checked,
@@ -27,18 +32,16 @@ Plan::Plan(char* start, std::size_t bytes, std::size_t block_alignment, bool is_
   const uptr slots_end =
       reinterpret_cast<uptr>(start) + (2 * slots + words_for(slots)) * sizeof(u64);
   u32 length = 0;
+  const auto handle_above = [&](uptr address) {
+    auto* const control = reinterpret_cast<Control*>(round_up(address, alignof(Control)));
+    return Handle::of(control, shard_shift, length);
+  };
   do {
-    const u32 table_pages =
-        Handle::of(reinterpret_cast<Control*>(alignof(Control)), shard_shift, length).table_pages();
-    const usize checks = is_checked ? sizeof(checked::FaultLog) + sizeof(checked::LedgerIndex) +
-                                          table_pages * sizeof(u32)
-                                    : 0;
-    auto* const control =
-        reinterpret_cast<Control*>(round_up(slots_end + checks, alignof(Control)));
-    handle = Handle::of(control, shard_shift, length++);
+    handle = handle_above(slots_end);
+    if (is_checked) handle = handle_above(slots_end + checked_table_bytes(handle)).as_checked();
     layout.end_page = handle.page_of(start + bytes);
+    ++length;
   } while (handle.table_pages() < layout.end_page + kMaxSlabPages);  // a claim may overreach
-  if (is_checked) handle = handle.as_checked();
 
   const uptr tables_end = reinterpret_cast<uptr>(metadata_of(0, layout.end_page).back().end);
   layout.first_page =
