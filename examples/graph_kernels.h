@@ -87,7 +87,7 @@ __device__ bool fit_list(Vertex& vertex, bool is_chosen, Allocator allocator) {
 
 // Insertion
 
-__global__ void claim_places(Graph graph, Range arcs) {
+static __global__ void claim_places(Graph graph, Range arcs) {
   if (Index arc; arcs.take(arc)) graph.places[arc] = atomicAdd(&graph.owner(arc).degree, Index{1});
 }
 
@@ -100,13 +100,13 @@ __global__ void grow_lists(Graph graph, Range arcs, Allocator allocator) {
   if (!fit_list(vertex, is_last, allocator)) atomicAdd(graph.failures, Index{1});
 }
 
-__global__ void store_arcs(Graph graph, Range arcs) {
+static __global__ void store_arcs(Graph graph, Range arcs) {
   if (Index arc; arcs.take(arc)) graph.owner(arc).list[graph.places[arc]] = arc;
 }
 
 // Deletion
 
-__global__ void punch_holes(Graph graph, Range arcs) {
+static __global__ void punch_holes(Graph graph, Range arcs) {
   Index arc;
   if (!arcs.take(arc)) return;
   Vertex& vertex = graph.owner(arc);
@@ -115,7 +115,7 @@ __global__ void punch_holes(Graph graph, Range arcs) {
 }
 
 // There are as many holes before the list's new end as there are arcs left after it.
-__global__ void fill_holes(Graph graph, Range arcs) {
+static __global__ void fill_holes(Graph graph, Range arcs) {
   Index arc;
   if (!arcs.take(arc)) return;
   Vertex& vertex = graph.owner(arc);
@@ -152,7 +152,7 @@ __device__ inline void shell_sort(Index* items, Index count) {
 
 // Rewrites list[0, end) as the sorted neighbours of higher degree, with ties broken by number. Each
 // triangle is then seen from one corner, and even a hub's list is short.
-__global__ void keep_higher_neighbours(Graph graph, Range vertices) {
+static __global__ void keep_higher_neighbours(Graph graph, Range vertices) {
   Index self;
   if (!vertices.take(self)) return;
   Vertex& vertex = graph.vertices[self];
@@ -179,7 +179,7 @@ __device__ inline Index count_common(const Vertex& a, const Vertex& b) {
   return common;
 }
 
-__global__ void count_triangles(Graph graph, Range vertices, unsigned long long* total) {
+static __global__ void count_triangles(Graph graph, Range vertices, unsigned long long* total) {
   Index self;
   if (!vertices.take(self)) return;
   const Vertex vertex = graph.vertices[self];

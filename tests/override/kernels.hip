@@ -1,6 +1,8 @@
 // Code that knows nothing of rocalloc.
 #include <rocalloc_compat.h>
 
+#include <cstdlib>
+
 struct alignas(512) Aligned {
   char bytes[1536];
 };

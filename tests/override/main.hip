@@ -1,4 +1,5 @@
-// Linked with kernels.hip, with <rocalloc_override.h> put before both.
+// Linked with kernels.hip. The override needs a GPU compiler.
+#ifndef ROCALLOC_CPU
 #include <rocalloc_host.h>
 #include <rocalloc_override.h>
 
@@ -47,3 +48,4 @@ TEST_CASE(an_unbound_call_stops_the_kernel) {
   launch_allocate(blocks.data(), 64);
   CHECK(hipDeviceSynchronize() != hipSuccess);
 }
+#endif
