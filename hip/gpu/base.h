@@ -9,8 +9,14 @@
 #define ROCALLOC_NO_UNROLL
 #elif defined(__HIP__)
 #define ROCALLOC_AMD 1
+#ifdef __OPTIMIZE__
 #define ROCALLOC_DEVICE __attribute__((device, always_inline)) inline
 #define ROCALLOC_HOST_DEVICE __attribute__((host, device, always_inline)) inline
+#else
+// Unoptimised code shares no stack slots, so one inlined malloc would exceed the largest frame.
+#define ROCALLOC_DEVICE __attribute__((device)) inline
+#define ROCALLOC_HOST_DEVICE __attribute__((host, device)) inline
+#endif
 // A real call would give the kernel a stack, which is scratch memory.
 #define ROCALLOC_DEVICE_COLD ROCALLOC_DEVICE
 #define ROCALLOC_NO_UNROLL _Pragma("nounroll")
