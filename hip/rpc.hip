@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <cmath>
 #include <cstdio>
 #include <deque>
 #include <mutex>
@@ -32,7 +33,7 @@ constexpr Clock::duration kKeepBuffersFor = std::chrono::seconds(1);
 
 thread_local bool inside_handler = false;
 
-const ServerOptions& checked(const ServerOptions& options) {
+ServerOptions checked(const ServerOptions& options) {
   if (options.threads < 1 || options.threads > kMaxServerThreads) {
     throw Error("a server has 1 to " + std::to_string(kMaxServerThreads) + " threads, not " +
                 std::to_string(options.threads));
@@ -41,7 +42,8 @@ const ServerOptions& checked(const ServerOptions& options) {
     throw Error("a server has from one port for each thread to " + std::to_string(kMostPorts) +
                 " ports, not " + std::to_string(options.ports));
   }
-  if (!(options.timeout_seconds > 0 && options.timeout_seconds <= kLongestTimeoutSeconds)) {
+  const double timeout = options.timeout_seconds;
+  if (std::isnan(timeout) || timeout <= 0 || timeout > kLongestTimeoutSeconds) {
     throw Error("a server's timeout must be above 0 and at most a million seconds");
   }
   if (options.max_message_bytes < kMaxPackedBytes) {

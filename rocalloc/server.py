@@ -42,7 +42,8 @@ def _in_background(job: Callable[[], None]) -> futures.Future[None]:
 
     def run() -> None:
         try:
-            done.set_result(job())
+            job()
+            done.set_result(None)
         except BaseException as error:
             done.set_exception(error)
 

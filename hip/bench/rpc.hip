@@ -108,7 +108,8 @@ void measure(u32 runs, Measurement measurement, const Run& run, const Convert& c
 }
 
 template <class Convert>
-void measure_bare(u32 runs, Measurement measurement, u32 waves, u32 calls, const Convert& convert) {
+void measure_bare(u32 runs, const Measurement& measurement, u32 waves, u32 calls,
+                  const Convert& convert) {
   const u32 lanes = wave_size();
   const runtime::MappedPtr<BareMailbox> memory(
       static_cast<BareMailbox*>(runtime::allocate_mapped(waves * sizeof(BareMailbox))));
@@ -134,7 +135,7 @@ void measure_bare(u32 runs, Measurement measurement, u32 waves, u32 calls, const
 }
 
 template <class Convert>
-void measure_calls(const Settings& settings, Measurement measurement, u32 waves, u32 calls,
+void measure_calls(const Settings& settings, const Measurement& measurement, u32 waves, u32 calls,
                    const Convert& convert) {
   Server server(settings.server);
   server.handle<u32, u32>(kOpcode, [](u32 x) { return x + 1; });
@@ -216,7 +217,7 @@ class CapturedOutput {
   CapturedOutput& operator=(const CapturedOutput&) = delete;
 
   u32 distinct_whole_lines() const {
-    std::rewind(file_);
+    if (std::fseek(file_, 0, SEEK_SET) != 0) throw Error("cannot read the printed lines back");
     std::vector<bool> seen(kLines);
     char line[64] = {};
     while (std::fgets(line, sizeof line, file_)) {

@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "protocol.h"
@@ -49,7 +50,8 @@ struct Handler {
 template <class Answer>
 Handler message_handler(Answer answer) {
   Handler handler;
-  handler.for_messages = [answer](const std::vector<Message*>& messages) mutable {
+  handler.for_messages = [answer =
+                              std::move(answer)](const std::vector<Message*>& messages) mutable {
     for (Message* message : messages) {
       try {
         answer(message->request, message->reply);

@@ -29,7 +29,8 @@ class PieceReader {
   template <class T>
   T take() {
     T value;
-    std::memcpy(&value, take(sizeof value).data(), sizeof value);
+    const std::string_view piece = take(sizeof value);
+    std::memcpy(&value, piece.data(), piece.size());
     return value;
   }
 

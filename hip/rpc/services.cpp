@@ -21,7 +21,7 @@ std::string last_system_error() { return std::generic_category().message(errno);
 std::string name_of(File file) { return "file " + std::to_string(static_cast<u32>(file)); }
 
 FileRequest header_of(std::string_view request) {
-  FileRequest header{};
+  FileRequest header;
   if (request.size() < sizeof header) throw Error("a kernel's request for a file is cut short");
   std::memcpy(&header, request.data(), sizeof header);
   return header;

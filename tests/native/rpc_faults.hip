@@ -3,6 +3,7 @@
 #include <rocalloc_host.h>
 
 #include <atomic>
+#include <cmath>
 #include <thread>
 
 #include "check.h"
@@ -327,8 +328,10 @@ TEST_CASE(bad_options_and_opcodes_are_named) {
   CHECK_THROWS(Server(options(1, 2)), "one port for each thread");
   CHECK_THROWS(Server(options(5000)), "4096 ports, not 5000");
   rocalloc::ServerOptions hasty;
-  hasty.timeout_seconds = 0;
-  CHECK_THROWS(Server(hasty), "timeout must be above 0");
+  for (const double seconds : {0.0, 2e6, std::nan("")}) {
+    hasty.timeout_seconds = seconds;
+    CHECK_THROWS(Server(hasty), "timeout must be above 0");
+  }
 
   Server server;
   CHECK_THROWS((server.handle<int, int>(65536, [](int x) { return x; })), "65536 is reserved");
