@@ -68,7 +68,11 @@ class Schedule {
 
   // Every call, on a heap that can grow far past the demand: no call may give null.
   void play_ample() {
-    const Program program = draw_program(scale_ == 1 ? 19 : 15);
+    Program program = draw_program(scale_ == 1 ? 19 : 15);
+    // Runs that hold whole words of the page map.
+    if (program.waves * program.lanes <= 256 && program.lanes <= 4 && random_.one_in(4)) {
+      program.sizes[0] = 4 * MiB + random_.below(4 * MiB);
+    }
     HostHeap owner = growing_heap(scale_ == 1 ? GiB : 16 * GiB);
     Blocks blocks(u64{program.waves} * program.lanes);
     for (u32 kernels = 1 + random_.below(2); kernels != 0; --kernels) {

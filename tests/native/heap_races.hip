@@ -200,7 +200,7 @@ TEST_CASE(a_free_during_a_search_by_several_lanes_is_not_forgotten) {
 
 TEST_CASE(claims_of_several_words_that_roll_back_give_no_null) {
   under_many_schedules([](Random random) {
-    const u64 pages = 33 + random.below(40);
+    const u64 pages = 33 + random.below(120);
     Program program = churn(random, 1, {pages * kPage});
     program.waves = static_cast<u32>(scaled(3, 32));
     program.steps = static_cast<u32>(scaled(3, 41));
@@ -209,6 +209,22 @@ TEST_CASE(claims_of_several_words_that_roll_back_give_no_null) {
     Blocks blocks(threads(program));
     require_equal(run(heap.owner, blocks, program).nulls, 0, "nulls");
     heap.expect_every_page_back(blocks);
+  });
+}
+
+TEST_CASE(counters_that_wrap_round_change_nothing) {
+  under_many_schedules([](Random random) {
+    const u64 size = kPage >> random.below(2);
+    const Program program = churn(random, 2, {size});
+    const SmallHeap heap(threads(program));
+    const Handle handle(heap.owner.heap().handle());
+    const u32 last_lap = ~0u << kPageIndexBits;
+    const u64 last_epochs = 0 - (1 + random.below(20)) * Activity::kOneEpoch;
+    runtime::copy(&handle->rover, &last_lap, sizeof last_lap);
+    runtime::copy(&handle->activity, &last_epochs, sizeof last_epochs);
+    Blocks blocks(threads(program));
+    require_equal(run(heap.owner, blocks, program).nulls, 0, "nulls");
+    heap.expect_room_for_the_rest(blocks, size);
   });
 }
 
@@ -221,6 +237,25 @@ TEST_CASE(searches_that_overlap_growth_end_with_a_block) {
     require_equal(run(owner, blocks, program).nulls, 0, "nulls");
     audit(owner, blocks);
   });
+}
+
+TEST_CASE(searches_that_overlap_the_drivers_refusals_end_with_all_its_memory_used) {
+#ifdef ROCALLOC_CPU
+  under_many_schedules([](Random random) {
+    emulator::Settings settings = emulator::settings();
+    settings.device_bytes = 7 * MiB;
+    const emulator::ScopedSettings scope(settings);
+    const HostHeap owner = growing_heap(256 * MiB);
+    Blocks blocks;
+    for (int kernel = 0; kernel < 3; ++kernel) {
+      blocks = joined(blocks, try_allocate(owner, 30, kPage, 1 + random.below(8)));
+    }
+    require_equal(audit(owner, blocks).live_bytes, capacity(owner), "live bytes");
+    require(runtime::free_bytes() < runtime::kMappingGranule, "the driver has memory left");
+  });
+#else
+  SKIP("only the emulated device can be made small");
+#endif
 }
 
 #ifdef ROCALLOC_CPU
