@@ -25,9 +25,9 @@
 
 - name: lane-outside-the-mask-takes-the-lock
   file: rpc/link.h
-  replace: if (leads()) state = try_lock(
+  replace: if (leads()) status_ = lock_any(
   with: "if (MISTAKE ? gpu::lane_id() == hw::first_lane(gpu::lane_mask()) : leads())
-    state = try_lock("
+    status_ = lock_any("
 
 - name: readfirstlane-on-part-of-the-running-lanes
   file: gpu/amd.h

@@ -22,8 +22,6 @@ from rocalloc.build import Builder
 from rocalloc.stress import describe_failure
 
 REPOSITORY = Path(__file__).resolve().parents[2]
-NATIVE = REPOSITORY / "tests" / "native"
-STRESS = REPOSITORY / "hip" / "stress" / "stress.hip"
 SCHEDULES = 3000
 SCHEDULES_IN_BATCH = 50
 SKIP_STATUS = 77
@@ -44,33 +42,33 @@ class Trial:
         return f"{self.source.stem} {self.arguments[0]}, {self.mode}"
 
 
-def native_trials(*patterns):
-    for pattern in patterns:
-        for source in sorted(NATIVE.glob(f"{pattern}.hip")):
-            cases = re.findall(r"^TEST_CASE\((\w+)\)", source.read_text(), re.MULTILINE)
-            for mode in reversed(EMULATIONS):
-                yield from (Trial(source, mode, (case,)) for case in cases)
+def native_trials(tree, pattern):
+    for source in sorted(tree.glob(f"tests/native/{pattern}.hip")):
+        cases = re.findall(r"^TEST_CASE\((\w+)\)", source.read_text(), re.MULTILINE)
+        for mode in reversed(EMULATIONS):
+            yield from (Trial(source, mode, (case,)) for case in cases)
 
 
-def stress_trials(first, end):
+def stress_trials(tree, first, end):
+    source = tree / "hip" / "stress" / "stress.hip"
     for seed in range(first, end, SCHEDULES_IN_BATCH):
         for mode in reversed(EMULATIONS):
-            yield Trial(STRESS, mode, (str(seed), str(SCHEDULES_IN_BATCH), "inf"))
+            yield Trial(source, mode, (str(seed), str(SCHEDULES_IN_BATCH), "inf"))
 
 
-def trials_for(file, schedules):
+def trials_for(tree, file, schedules):
     """The tests that can tell on a mistake in `file`, the likeliest first."""
     if file.startswith("gpu/"):
-        return native_trials("primitives")
+        return native_trials(tree, "primitives")
     if file.startswith("checked/"):
-        return native_trials("checked")
+        return native_trials(tree, "checked*")
     if file.startswith("rpc") and file != "rpc/mailbox.h":
-        return native_trials("rpc_*")
+        return native_trials(tree, "rpc_*")
     first = min(schedules, 2 * SCHEDULES_IN_BATCH)
     return [
-        *stress_trials(0, first),
-        *native_trials("heap_races"),
-        *stress_trials(first, schedules),
+        *stress_trials(tree, 0, first),
+        *native_trials(tree, "heap_races"),
+        *stress_trials(tree, first, schedules),
     ]
 
 
@@ -78,14 +76,14 @@ class Laboratory:
     """A copy of the sources with every mutant in it. Each program is built once, when needed."""
 
     def __init__(self, folder):
-        self._root = Path(shutil.copytree(REPOSITORY / "hip", folder / "hip"))
-        self.mutants = plant(self._root, read_table("mistakes.yaml"))
+        for part in ("hip", "tests/native"):
+            shutil.copytree(REPOSITORY / part, folder / part)
+        self._tree = folder
+        self.mutants = plant(folder / "hip", read_table("mistakes.yaml"))
         self._program = functools.cache(self._build)
 
     def _build(self, source):
-        if source == STRESS:
-            source = self._root / "stress" / STRESS.name
-        return Builder("cpu", root=self._root).program(source.stem, [source])
+        return Builder("cpu", root=self._tree / "hip").program(source.stem, [source])
 
     def _complaint(self, trial, mutant_number):
         settings = {
@@ -111,7 +109,7 @@ class Laboratory:
 
     def catch(self, mutant, schedules=SCHEDULES):
         """Which test fails with this mutant and passes without it, and how; None if none does."""
-        for trial in trials_for(mutant.file, schedules):
+        for trial in trials_for(self._tree, mutant.file, schedules):
             if complaint := self._complaint(trial, mutant.number):
                 if anyway := self._complaint(trial, 0):
                     raise BrokenTest(f"{trial} fails with no mutant too: {anyway}")
