@@ -12,7 +12,8 @@ pytestmark = pytest.mark.needs(CLANG)
 ARCHS = ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"]
 
 # From the code-sequence tables of LLVM's AMDGPU memory model: for each scope, the cache
-# instructions of a release and of an acquire, and the bits on each kind of access.
+# instructions of a release and of an acquire, and the bits on each kind of access. For gfx942 the
+# rows of releasing updates give other bits than the rest of their table; clang follows that.
 MODEL = {
     "gfx90a": {
         "device": {"acquire": ["buffer_wbinvl1_vol"], "load": "glc"},

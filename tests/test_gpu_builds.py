@@ -71,10 +71,14 @@ def test_hiprtc_compiles_the_public_header(missing_tool):
     libraries = rocm_runtime(missing_tool) / "lib"
     if find_spec("hip.hiprtc") is None:
         missing_tool("hip-python")
-    options = [*rocalloc.compile_options(), "--offload-arch=gfx942"]
+    script = (
+        "import sys; from rocalloc.adapters.hip import compile_code;"
+        "sys.stdout.buffer.write(compile_code(sys.stdin.read(), 'gfx942'))"
+    )
     # hip-python finds hipRTC by the loader's path, which is fixed when a process starts.
     result = subprocess.run(
-        [sys.executable, SOURCES / "with_hiprtc.py", SOURCES / "public_calls.hip", *options],
+        [sys.executable, "-c", script],
+        input=(SOURCES / "public_calls.hip").read_bytes(),
         env={**os.environ, "LD_LIBRARY_PATH": str(libraries)},
         capture_output=True,
     )

@@ -10,7 +10,11 @@ from rocalloc.build import SANITIZE_FLAGS
 # Tests that use the same flags share one build of the library.
 SANITIZERS = {
     "address": SANITIZE_FLAGS,
-    "thread": ("-fsanitize=thread,undefined", "-fno-sanitize-recover=all", "-g1", "-O1"),
+    # The check of virtual calls opens pipes, which ThreadSanitizer then reports as races.
+    "thread": (
+        *("-fsanitize=thread,undefined", "-fno-sanitize=vptr", "-fno-sanitize-recover=all"),
+        *("-g1", "-O1"),
+    ),
 }
 
 

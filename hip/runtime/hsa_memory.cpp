@@ -166,12 +166,10 @@ class VirtualMemory {
 
   static std::string unmap(char* address, std::size_t bytes) {
     const hsa_status_t status = hsa_amd_vmem_unmap(address, bytes);
-    // ROCm 6 gives the host's view back to the kernel. Whatever the program mapped there next would
-    // be overwritten when the heap grew again. Where the view was kept, this fails and does
-    // nothing.
-    static_cast<void>(mmap(address, bytes, PROT_NONE,
-                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1,
-                           0));
+    // ROCm 6 gives the host's addresses back to Linux, and later growth would overwrite whatever
+    // the program mapped there. Where they were kept, this does nothing.
+    constexpr int kIfVacant = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE;
+    static_cast<void>(mmap(address, bytes, PROT_NONE, kIfVacant, -1, 0));
     return complaint(status, "hsa_amd_vmem_unmap");
   }
 
