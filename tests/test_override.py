@@ -85,8 +85,8 @@ def test_amd_compiler_leaves_out_the_device_librarys_heap(tmp_path):
         return re.search(r"^define [^\n]*@__ockl_dm_alloc\(.*?^}", code, re.M | re.S)[0]
 
     before, after = intermediate_code(), intermediate_code(*INCLUDE)
-    assert "rocalloc_bound_heap" not in allocator(before)
-    assert "rocalloc_bound_heap" in allocator(after)
+    assert "bound_heap" not in allocator(before)
+    assert "bound_heap" in allocator(after)
     assert re.search(r"^define weak [^\n]*@__ockl_dm_dealloc\(", after, re.M)
 
 

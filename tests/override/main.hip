@@ -1,5 +1,4 @@
-// Linked with kernels.hip. The override needs a GPU compiler.
-#ifndef ROCALLOC_CPU
+// Linked with kernels.hip.
 #include <rocalloc_host.h>
 #include <rocalloc_override.h>
 
@@ -48,4 +47,3 @@ TEST_CASE(an_unbound_call_stops_the_kernel) {
   launch_allocate(blocks.data(), 64);
   CHECK(hipDeviceSynchronize() != hipSuccess);
 }
-#endif
