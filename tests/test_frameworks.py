@@ -254,3 +254,32 @@ def test_cupy_binds_the_override():
         assert heap.stats().live_blocks == 0
         with pytest.raises(rocalloc.InputError, match="not built with"):
             adapter.bind_override(adapter.raw_module(PLAIN_CODE), heap)
+
+
+@on_nvidia
+def test_a_compiled_torch_extension_needs_only_the_headers(tmp_path):
+    extensions = pytest.importorskip("torch.utils.cpp_extension")
+    if not extensions.is_ninja_available():
+        pytest.skip("needs ninja")
+    binding = """
+    #include <pybind11/pybind11.h>
+    void launch(uint64_t handle);
+    PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) { module.def("launch", &launch); }
+    """
+    kernel = """
+    #include <rocalloc.h>
+    #include <cstdint>
+    __global__ void take(rocalloc::Heap heap) { heap.malloc(48); }
+    void launch(uint64_t handle) { take<<<2, 64>>>(rocalloc::Heap(handle)); }
+    """
+    extension = extensions.load_inline(
+        "takes_a_heap",
+        binding,
+        kernel,
+        extra_include_paths=[str(rocalloc.include_dir())],
+        build_directory=str(tmp_path),
+        no_implicit_headers=True,
+    )
+    with rocalloc.HostHeap("64 MiB") as heap:
+        extension.launch(heap.handle)
+        assert heap.blocks()["size"].tolist() == [48] * 128
