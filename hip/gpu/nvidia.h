@@ -27,9 +27,13 @@ ROCALLOC_DEVICE constexpr bool is_nvidia() { return true; }
 ROCALLOC_DEVICE constexpr u32 wave_size() { return 32; }
 ROCALLOC_DEVICE u32 rank_in(u64 mask) { return hw::popcount(u32(mask) & lanes_below()); }
 
+// No lane is above lane 31, so the OR adds nothing, but it hides that the lanes agree on the
+// result. ptxas 13.0 would count on that for good, though lanes of two calls can later run
+// together. It then checks only one of their masks for convergence, and the other's shuffles read
+// absent lanes.
 ROCALLOC_DEVICE u64 lane_mask(Site site) {
   announce(site);
-  return __activemask();
+  return __activemask() | (hw::afresh(lanes_below()) & 1u << 31);
 }
 
 ROCALLOC_DEVICE void sync_lanes(u64 mask, Site site) {

@@ -49,12 +49,13 @@ ROCALLOC_DEVICE u32 find_pages(Handle heap, u32 from, u32 count, u32 alignment) 
     u64 word = free_pages.next_word(page, end);
     if (word == 0) return kNoPage;
     do {
-      const u32 bit = hw::lowest_bit(word);
-      const u32 start = page + bit;
-      if (start != hole_end) hole_start = (start + alignment - 1) & ~(alignment - 1);
-      hole_end = start + trailing_ones(word >> bit);
+      const u32 gap = hw::lowest_bit(word);
+      word >>= gap;
+      page += gap;
+      if (page != hole_end) hole_start = (page + alignment - 1) & ~(alignment - 1);
+      hole_end = page + trailing_ones(word);
       if (hole_end >= hole_start + count) return hole_start;
-      word &= word + (u64{1} << bit);
+      word &= word + 1;
     } while (word != 0);
   }
 }

@@ -85,6 +85,43 @@ void expect_sound(dim3 grid, dim3 block) {
   CHECK_EQ(audit(owner, kept).failed_allocations, 0u);
 }
 
+// Lanes of one wave outgrow their blocks at different times, so several calls are under way at
+// once.
+struct Text {
+  Heap heap;
+  char* data = nullptr;
+  u64 size = 0;
+  u64 capacity = 0;
+
+  __device__ __attribute__((noinline)) void grow() {
+    capacity = capacity != 0 ? 2 * capacity : 16;
+    data = static_cast<char*>(heap.realloc(data, capacity));
+  }
+  __device__ void add(char letter) {
+    if (size == capacity) grow();
+    data[size++] = letter;
+  }
+};
+
+__device__ char letter_at(u32 thread, u64 place) { return static_cast<char>(thread * 7 + place); }
+
+__global__ void write_texts(Heap heap, u32* wrong) {
+  const u32 thread = blockIdx.x * blockDim.x + threadIdx.x;
+  Random random(11, thread);
+  Text text{heap};
+  while (!random.one_in(30)) {
+    if (random.one_in(2)) {
+      text.add(letter_at(thread, text.size));
+    } else {
+      for (u32 more = random.below(6); more != 0; --more) text.add(letter_at(thread, text.size));
+    }
+  }
+  for (u64 place = 0; place < text.size; ++place) {
+    if (text.data[place] != letter_at(thread, place)) atomicAdd(wrong, 1u);
+  }
+  heap.free(text.data);
+}
+
 u32 blocks(u32 on_gpu) { return static_cast<u32>(scaled(2, on_gpu)); }
 
 }  // namespace
@@ -99,4 +136,13 @@ TEST_CASE(divergent_callers_in_blocks_of_odd_sizes) {
 TEST_CASE(divergent_callers_in_three_dimensions) {
   expect_sound(dim3(blocks(16), 1, 2), dim3(5, 3, 7));
   expect_sound(dim3(1, blocks(64), 1), dim3(2, 9, 4));
+}
+
+TEST_CASE(calls_of_one_wave_overlap) {
+  const HostHeap owner = growing_heap(4 * GiB);
+  check::Buffer<u32> wrong(1);
+  hipLaunchKernelGGL(write_texts, dim3(blocks(2048)), dim3(128), 0, nullptr, owner.heap(),
+                     wrong.data());
+  CHECK_EQ(wrong.to_host()[0], 0u);
+  expect_empty(owner);
 }
