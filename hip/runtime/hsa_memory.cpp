@@ -169,7 +169,7 @@ class VirtualMemory {
     // ROCm 6 gives the host's addresses back to Linux, and later growth would overwrite whatever
     // the program mapped there. Where they were kept, this does nothing.
     constexpr int kIfVacant = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE;
-    static_cast<void>(mmap(address, bytes, PROT_NONE, kIfVacant, -1, 0));
+    mmap(address, bytes, PROT_NONE, kIfVacant, -1, 0);  // NOLINT(bugprone-unused-return-value)
     return complaint(status, "hsa_amd_vmem_unmap");
   }
 

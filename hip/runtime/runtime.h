@@ -34,7 +34,7 @@ std::size_t free_bytes();  // the driver's own count
 class DeviceScope {
  public:
   explicit DeviceScope(int device);
-  ~DeviceScope();
+  ~DeviceScope();  // NOLINT(performance-trivially-destructible): so only on the cpu back end
   DeviceScope(const DeviceScope&) = delete;
   DeviceScope& operator=(const DeviceScope&) = delete;
 

@@ -48,7 +48,8 @@ auto lock() { return std::unique_lock(state.mutex); }
 Result begin_call(const char* name) {
   auto held = lock();
   const std::function<void()> action = state.actions[name];
-  const bool fails = state.armed && state.countdown >= 0 && state.countdown-- == 0;
+  const bool fails = state.armed && state.countdown == 0;
+  if (state.armed && state.countdown >= 0) --state.countdown;
   // The vendors' headers rename some calls with a version suffix.
   if (fails) state.failed_call = std::string(name).substr(0, std::string(name).rfind("_v2"));
   const Result result = fails ? state.failure : Result::ok;
