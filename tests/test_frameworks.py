@@ -244,7 +244,8 @@ def test_a_heap_on_another_device_leaves_the_current_one():
 @on_nvidia
 def test_cupy_binds_the_override():
     cupy, adapter = load("cupy")
-    module = adapter.raw_module(f"#include <rocalloc_override.h>\n{PLAIN_CODE}", ["-rdc=true"])
+    options = ["-rdc=true", "-DROCALLOC_OVERRIDE_IN_EVERY_FILE"]
+    module = adapter.raw_module(f"#include <rocalloc_override.h>\n{PLAIN_CODE}", options)
     blocks = cupy.zeros(128, np.uint64)
     with rocalloc.HostHeap("64 MiB") as heap:
         adapter.bind_override(module, heap)
