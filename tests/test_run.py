@@ -146,12 +146,15 @@ class TestOneMode:
             (["alloc: {size: 104, zero: true}"], "1,000 blocks"),
             (["alloc: {size: 16}", "realloc: {size: 105}"], "phase 2 (realloc): 1,000 blocks"),
             (["alloc: {size: 106}"], "counts 2,000 live blocks, but the threads hold 1,000"),
+            (["rpc"], "0 calls failed, 100 got a wrong reply"),
         ],
         ids=str,
     )
-    def test_a_faulty_allocator_is_caught(self, run, monkeypatch, phases, message):
-        source = HERE / "modules" / "faulty_phases.hip"
-        monkeypatch.setattr(kernels, "build_module", lambda b, name: b.module(name, [source]))
+    def test_a_faulty_allocator_or_server_is_caught(self, run, monkeypatch, phases, message):
+        def build_faulty(builder, name):
+            return builder.module(name, [HERE / "modules" / f"faulty_{name}.hip"])
+
+        monkeypatch.setattr(kernels, "build_module", build_faulty)
         result = run(*phases, "free")
         assert message in str(result.error)
         assert (result.error.exit_status, len(result.phases)) == (1, len(phases))
