@@ -22,7 +22,7 @@ from rocalloc.build import Builder
 from rocalloc.stress import describe_failure
 
 REPOSITORY = Path(__file__).resolve().parents[2]
-SCHEDULES = 3000
+SCHEDULES = 2000
 SCHEDULES_IN_BATCH = 50
 SKIP_STATUS = 77
 TIMEOUT_SECONDS = 300
@@ -67,6 +67,7 @@ def trials_for(tree, file, schedules):
     first = min(schedules, 2 * SCHEDULES_IN_BATCH)
     return [
         *stress_trials(tree, 0, first),
+        *native_trials(tree, "heap_orders"),
         *native_trials(tree, "heap_races"),
         *stress_trials(tree, first, schedules),
     ]
