@@ -19,10 +19,13 @@ CLANG = "clang++-22"
 SOURCES = Path(__file__).resolve().parent / "compile"
 HEADERS = SOURCES.parent.parent / "hip"
 
-# The atomics that a successful call must make, in order.
+# What a successful call must do, in order: group the lanes, pass a value among them, and update
+# the heap. With the atomics alone, the shortest path would be the one that counts a failure.
+ADD, OR = "global_atomic_add_(x2|u64)", "global_atomic_or_(x2|b64)"
+ENTRY_LOAD = "global_load_(dword|b32) "
 FAST_PATHS = {
-    "allocate": ["global_atomic_add_(x2|u64)"],
-    "release": ["global_atomic_or_(x2|b64)", "global_atomic_add_(x2|u64)"],
+    "allocate": ["v_readlane", ADD, "ds_bpermute"],
+    "release": [ENTRY_LOAD, "v_readlane", "ds_bpermute", OR, ADD],
 }
 UNITS = {"v_": "vector", "s_": "scalar", "ds_": "cross-lane", "global_": "memory"}
 
