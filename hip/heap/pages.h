@@ -38,9 +38,10 @@ class PagesFreed {
   u32 used_;
 };
 
-// The start of the first `count` free pages from `from` on at that alignment, or kNoPage.
-ROCALLOC_DEVICE u32 find_pages(Handle heap, u32 from, u32 count, u32 alignment) {
-  const u32 end = peek(&heap->committed_end);
+// The start of the first `count` free pages at that alignment, within about `reach` pages of
+// `from`; or kNoPage.
+ROCALLOC_DEVICE u32 find_pages(Handle heap, u32 from, u32 reach, u32 count, u32 alignment) {
+  const u32 end = smaller(peek(&heap->committed_end), from + reach);
   const PageSet free_pages(heap, PageSet::kFreePages);
   u32 hole_start = kNoPage;
   u32 hole_end = kNoPage;
@@ -111,21 +112,24 @@ ROCALLOC_DEVICE bool reserve_pages(Handle heap, Rover from, u32 first, u32 count
 // what the alignment may skip. The caller adds them to used_pages, and calls prune_pages.
 ROCALLOC_DEVICE PageRun claim_pages(Handle heap, Rover start, u32 least, u32 most, u32 alignment) {
   ROCALLOC_NO_UNROLL
-  for (u32 tries = 0;;) {
-    const u32 first = find_pages(heap, start.page(), least, alignment);
-    if (first == kNoPage) {
+  for (u32 tries = 0;; ++tries) {
+    // A new stretch is cheaper than a walk through those that others are taking.
+    const u32 reach = tries == 0 ? most + alignment - 1 : 1u << kPageIndexBits;
+    const u32 first = find_pages(heap, start.page(), reach, least, alignment);
+    if (first != kNoPage) {
+      const u32 skipped = first - start.page();
+      const bool is_own = skipped < most + alignment - least;
+      if (is_own || reserve_pages(heap, start, first, most) || tries > tuning::kYieldingTries) {
+        const u32 count = is_own ? smaller(most, most + alignment - 1 - skipped) : most;
+        const u32 taken = take_pages(heap, first, count);
+        if (taken >= least) return {first, taken};
+        if (taken != 0) mark_pages_free(heap, first, taken);
+        note_put_back(heap);
+      }
+    } else if (tries != 0) {
       if (start.page() == 0) return {};
       start = start.ahead_at(0);
       continue;
-    }
-    const u32 skipped = first - start.page();
-    const bool is_own = skipped < most + alignment - least;
-    if (is_own || reserve_pages(heap, start, first, most) || ++tries > tuning::kYieldingTries) {
-      const u32 count = is_own ? smaller(most, most + alignment - 1 - skipped) : most;
-      const u32 taken = take_pages(heap, first, count);
-      if (taken >= least) return {first, taken};
-      if (taken != 0) mark_pages_free(heap, first, taken);
-      note_put_back(heap);
     }
     start = advance_rover(heap, most + alignment - 1);
   }

@@ -80,10 +80,10 @@ class Refill {
 
   // Chooses the size of the slab. Returns the slab that is no longer young, or kNoPage.
   ROCALLOC_DEVICE u32 plan(Handle heap, const Outlook& outlook, u32 count) {
-    const u32 now = static_cast<u32>(hw::clock_ticks());
-    bits_ |= slab_pages(outlook, slot().size_class(), count, now) << kPagesShift;
-    hw::store<relaxed, device_scope>(heap.history(slot().index()),
-                                     SlotHistory::of(outlook.leased_page, pages(), now).bits);
+    bits_ |= slab_pages(outlook, slot().size_class(), count) << kPagesShift;
+    hw::store<relaxed, device_scope>(
+        heap.history(slot().index()),
+        SlotHistory::of(outlook.leased_page, pages(), outlook.now).bits);
     return outlook.history.older_page();
   }
 

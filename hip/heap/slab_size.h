@@ -19,6 +19,7 @@ struct Outlook {
   u32 eviction_epoch;
   int roomy_slabs;
   u32 slab_end;
+  u32 now;
 
   ROCALLOC_DEVICE Outlook(Handle heap, Slot slot)
       : history{peek(heap.history(slot.index()))},
@@ -30,31 +31,36 @@ struct Outlook {
         ticks_per_microsecond(static_cast<u32>(heap->layout.ticks_per_microsecond)),
         eviction_epoch(peek(&heap->eviction_epoch)),
         roomy_slabs(static_cast<int>(peek(&heap->roomy_slabs[slot.size_class()]))),
-        slab_end(peek(&heap->slab_end)) {}
+        slab_end(peek(&heap->slab_end)),
+        now(static_cast<u32>(hw::clock_ticks())) {}
 
-  // Whether a search for a roomy slab will be short, though every shard makes one at once. Fewer
-  // may wait until pages run out.
+  ROCALLOC_DEVICE bool last_slab_went_within(u32 microseconds) const {
+    return now - history.time() < microseconds * ticks_per_microsecond;
+  }
+
+  // Whether a search for a roomy slab will be short. Where slabs go quickly, every shard may be
+  // making one. Fewer slabs can wait until pages run out.
   ROCALLOC_DEVICE bool has_many_roomy_slabs() const {
-    return roomy_slabs > static_cast<int>(busy_shards + slab_end / PageSet::kSummaryPages);
+    const u32 rivals = last_slab_went_within(tuning::kQuickTurnoverMicroseconds) ? busy_shards : 0;
+    return roomy_slabs > static_cast<int>(rivals + slab_end / PageSet::kSummaryPages);
   }
 };
 
-ROCALLOC_DEVICE u32 pages_by_history(const Outlook& outlook, u32 now) {
-  const u32 lasted = now - outlook.history.time();
-  const u32 quick = tuning::kQuickTurnoverMicroseconds * outlook.ticks_per_microsecond;
+ROCALLOC_DEVICE u32 pages_by_history(const Outlook& outlook) {
   const u32 last = outlook.history.pages();
-  return lasted < quick ? 2 * last : lasted < 8 * quick ? last : last / 2;
+  if (outlook.last_slab_went_within(tuning::kQuickTurnoverMicroseconds)) return 2 * last;
+  return outlook.last_slab_went_within(tuning::kSlowTurnoverMicroseconds) ? last : last / 2;
 }
 
 // `lanes` of one wave ask for the class.
-ROCALLOC_DEVICE u32 slab_pages(const Outlook& outlook, u32 size_class, u32 lanes, u32 now) {
+ROCALLOC_DEVICE u32 slab_pages(const Outlook& outlook, u32 size_class, u32 lanes) {
   const u32 chunk_bytes = class_size(size_class);
   const u32 per_shard = ~0u / outlook.busy_shards;  // a fraction, for scale_to
 
   const u32 waves = scale_to(per_shard, hw::waves_in_launch() / tuning::kSlabsPerLaunch);
   const u32 demand = lanes * smaller(waves, kMaxSlabChunks);
   const u32 chunks = larger(larger(demand, lanes), tuning::kMinSlabChunks);
-  const u32 wanted = larger(pages_for(u64{chunks} * chunk_bytes), pages_by_history(outlook, now));
+  const u32 wanted = larger(pages_for(u64{chunks} * chunk_bytes), pages_by_history(outlook));
 
   // The class's share of the wave stands for its share of all requests.
   const int spare = static_cast<int>(outlook.usable_pages - outlook.used_pages);

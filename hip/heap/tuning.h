@@ -16,8 +16,9 @@ constexpr u32 kSpareParts = 2;
 constexpr u32 kMinSlabChunks = 8;
 
 // A launch's size says nothing of its loops. So a slab that is used up this soon is followed by
-// one twice as large.
+// one twice as large, and one that lasts this long by one half as large.
 constexpr u32 kQuickTurnoverMicroseconds = 400;
+constexpr u32 kSlowTurnoverMicroseconds = 3200;
 
 // Whoever takes this many pages also closes one slab that is unused, and was leased this long ago.
 constexpr u32 kTidyingPages = 16;
