@@ -104,7 +104,7 @@ class Watchdog {
 
  private:
   // A server with nothing else to do answers within these.
-  static constexpr u32 kEagerRounds = 4;
+  static constexpr u32 kEagerRounds = 6;
   static constexpr u32 kShortestSleep = 128;  // ns
   static constexpr u32 kDoublings = 6;
 

@@ -77,8 +77,9 @@ bool Worker::sweep() {
     if (!found && has_packet(latest_)) posted[found++] = latest_;
     for (u32 i = 0; i < found; ++i) {
       const Port& port = ports_[posted[i]];
-      prefetch_to_write(port.buffer->data, 2 * kCacheLine);
-      prefetch_to_write(port.inbox, sizeof(Inbox));
+      // Not to write: that gained 4% in rate on an H100, and cost a round trip 8%.
+      prefetch_to_read(port.buffer->data, 2 * kCacheLine);
+      prefetch_to_read(port.inbox, sizeof(Inbox));
     }
     for (u32 i = 0; i < found; ++i) serve(posted[i]);
   }
