@@ -230,9 +230,9 @@ Kind classify(const void* pointer, usize bytes) {
   }
   for (uptr end = entry->first + entry->second.bytes; end < first + bytes;
        end += entry->second.bytes) {
-    if (entry->second.allocated || ++entry == state().regions.end() || entry->first != end) {
-      return Kind::invalid;
-    }
+    if (entry->second.allocated) return Kind::invalid;
+    ++entry;
+    if (entry == state().regions.end() || entry->first != end) return Kind::invalid;
   }
   return entry->second.kind;
 }

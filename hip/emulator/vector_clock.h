@@ -35,8 +35,7 @@ class VectorClock {
 
  private:
   static constexpr u32 kWidth = 4;
-  typedef int Row
-      __attribute__((vector_size(kWidth * sizeof(int))));  // NOLINT(modernize-use-using)
+  using Row [[gnu::vector_size(kWidth * sizeof(int))]] = int;
   using Rows = std::vector<Row>;
 
   usize size() const { return rows_ ? rows_->size() : 0; }

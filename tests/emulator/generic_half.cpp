@@ -3,7 +3,7 @@
 #include <gpu_utils.h>
 
 #define REQUIRE(condition) \
-  if (!(condition)) return __LINE__
+  if (const bool holds = (condition); !holds) return __LINE__
 
 using namespace rocalloc;
 using namespace rocalloc::detail;

@@ -138,4 +138,20 @@ TEST_CASE(every_lane_sees_the_room_that_its_wave_has_freed) {
     }
   });
 }
+
+TEST_CASE(lanes_zero_a_checked_block_only_after_its_owner_has_looked_at_it) {
+  rocalloc::Options options;
+  options.initial = options.limit = driver::kSmallestHeap;
+  options.checked = true;
+  in_many_scenes([&](Scene& scene) {
+    scene.owner = rocalloc::HostHeap(options);
+    const rocalloc::Heap heap = scene.owner.heap();
+    for (int round = 0; round < 2; ++round) {
+      run(1, 3, [&](u32) { heap.free(heap.calloc(1000, 1)); });
+      scene.owner.trim();  // so that the next round gets the same memory
+    }
+    CHECK_EQ(scene.owner.stats().failed_allocations, 0u);
+    scene.owner.verify();
+  });
+}
 #endif
