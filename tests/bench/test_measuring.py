@@ -150,7 +150,8 @@ def test_the_command_and_the_program_agree_on_the_rows():
 
 @pytest.mark.one_mode
 def test_every_rpc_row_is_measured(cli, backend):
-    document = measure(cli, backend, "rpc")
+    # The vendor's printf alone would hold a GPU for seconds.
+    document = measure(cli, backend, "rpc", "--allocator", "floor", "--allocator", "rocalloc")
     assert document["machine"]["backend"] == backend
     assert {m["row"] for m in pick(document, allocator="rocalloc")} == {*GROUPS["rpc"]}
     assert pick(document, row="rpc-round-trip", allocator="rocalloc")[0]["floor_ratio"] > 0
