@@ -167,6 +167,9 @@ void bare_rate(const Settings& settings) {
 void rate(const Settings& settings) {
   Measurement row{"rpc-rate", "wave calls", "rocalloc", "M calls/s", {}};
   measure_calls(settings, row, kBusyWaves, kCallsPerBusyWave, busy_rate);
+  // Nearly all of them wait for a port.
+  row.metric = "four times the waves";
+  measure_calls(settings, row, 4 * kBusyWaves, kCallsPerBusyWave / 4, busy_rate);
   Settings threaded = settings;
   threaded.server.threads = 4;
   row.metric = "four threads";
