@@ -168,8 +168,7 @@ class GrowingBacking final : public Backing {
     const u32 piece = mapping_pages(pages_ + batch);
     PageRun grown{gap.first, 0};
     try {
-      for (bool is_refused = false;
-           grown.count < batch && (!is_refused || grown.count < wanted);) {
+      for (bool is_refused = false; grown.count < batch && (!is_refused || grown.count < wanted);) {
         const u32 asked = std::min(piece, batch - grown.count);
         const u32 given = map_piece(grown.first + grown.count, asked);
         if (given == 0) break;
