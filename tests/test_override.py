@@ -19,7 +19,10 @@ INCLUDE = ["-include", HEADER.name, "-DROCALLOC_OVERRIDE_IN_EVERY_FILE"]
 RELOCATABLE = {"cuda": ["-rdc=true"], "hip": []}
 BUILDS = {
     "plain": RELOCATABLE,
-    "link-time": {"cuda": ["-rdc=true", "-dlto"], "hip": ["-fgpu-rdc"]},
+    "link-time": {
+        "cuda": ["-rdc=true", "-gencode=arch=compute_{number},code=lto_{number}"],
+        "hip": ["-fgpu-rdc"],
+    },
     "debug": {"cuda": ["-rdc=true", "-G"], "hip": ["-O1", "-g"]},
 }
 
@@ -90,11 +93,19 @@ def test_amd_compiler_leaves_out_the_device_librarys_heap(tmp_path):
     assert re.search(r"^define weak [^\n]*@__ockl_dm_dealloc\(", after, re.M)
 
 
-def run_case(backend, build, case, include=INCLUDE):
-    flags = [*include, *BUILDS[build][backend]]
-    program = Builder(backend).program("override", [MAIN, KERNELS], flags=flags, depends=[HEADER])
+def build_program(builder, build, include):
+    number = builder.archs[0].removeprefix("sm_")
+    flags = [*include, *(flag.format(number=number) for flag in BUILDS[build][builder.backend])]
+    link_flags = ["-dlto"] if (builder.backend, build) == ("cuda", "link-time") else []
+    return builder.program(
+        "override", [MAIN, KERNELS], flags=flags, depends=[HEADER], link_flags=link_flags
+    )
+
+
+def run_case(backend, build, case, include=INCLUDE, status=0):
+    program = build_program(Builder(backend), build, include)
     result = subprocess.run([program, case], capture_output=True, text=True, timeout=60)
-    assert result.returncode == 0, result.stdout + result.stderr
+    assert result.returncode == status, result.stdout + result.stderr
     return result.stdout + result.stderr
 
 
@@ -116,7 +127,8 @@ def test_binding_again_changes_the_heap(backend):
 
 @pytest.mark.gpu("cuda")  # On AMD the trap ends the process.
 def test_an_unbound_call_stops_the_kernel_with_a_message(backend):
-    assert "no heap is bound" in run_case(backend, "plain", "an_unbound_call_stops_the_kernel")
+    printed = run_case(backend, "plain", "an_unbound_call_stops_the_kernel", status=1)
+    assert "no heap is bound" in printed
 
 
 @pytest.mark.gpu
