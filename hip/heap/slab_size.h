@@ -38,10 +38,12 @@ struct Outlook {
     return now - history.time() < microseconds * ticks_per_microsecond;
   }
 
-  // Whether a search for a roomy slab will be short. Where slabs go quickly, every shard may be
-  // making one. Fewer slabs can wait until pages run out.
+  // Whether a search for a roomy slab will be short. Where large slabs go quickly, every shard may
+  // be making one. Fewer slabs can wait until pages run out.
   ROCALLOC_DEVICE bool has_many_roomy_slabs() const {
-    const u32 rivals = last_slab_went_within(tuning::kQuickTurnoverMicroseconds) ? busy_shards : 0;
+    const bool is_rush = history.pages() >= tuning::kLargeSlabPages &&
+                         last_slab_went_within(tuning::kQuickTurnoverMicroseconds);
+    const u32 rivals = is_rush ? busy_shards : 0;
     return roomy_slabs > static_cast<int>(rivals + slab_end / PageSet::kSummaryPages);
   }
 };

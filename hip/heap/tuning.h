@@ -19,6 +19,8 @@ constexpr u32 kMinSlabChunks = 8;
 // one twice as large, and one that lasts this long by one half as large.
 constexpr u32 kQuickTurnoverMicroseconds = 400;
 constexpr u32 kSlowTurnoverMicroseconds = 3200;
+// Slots that go through slabs this large so quickly leave a few roomy ones aside.
+constexpr u32 kLargeSlabPages = 16;
 
 // Whoever takes this many pages also closes one slab that is unused, and was leased this long ago.
 constexpr u32 kTidyingPages = 16;

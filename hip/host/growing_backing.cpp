@@ -24,7 +24,7 @@ u32 batch_pages(u32 committed) {
 // Each mapping costs about 50 us, whatever its size, but trim() can only return whole ones.
 u32 mapping_pages(u32 committed) {
   return std::clamp(committed / 4 / kGranulePages * kGranulePages, kGranulePages,
-                    32 * kPagesPerMiB);
+                    64 * kPagesPerMiB);
 }
 
 class GrowingBacking final : public Backing {

@@ -23,7 +23,8 @@ constexpr Clock::duration kSpinFor = 200us;
 constexpr Clock::duration kYieldUntil = 3ms;
 // A sleep adds at most this fraction to the pause that came before a call.
 constexpr int kPauseToSleepRatio = 16;
-constexpr Clock::duration kLongestSleep = 1ms;
+// In a virtual machine, waking every millisecond takes over 1% of a core.
+constexpr Clock::duration kLongestSleep = 4ms;
 // Reading the clock can cost more than a poll.
 constexpr int kPollsPerClockRead = 32;
 
