@@ -22,8 +22,14 @@
 #define ROCALLOC_NO_UNROLL _Pragma("nounroll")
 #else
 #define ROCALLOC_NVIDIA 1
+#ifndef __CUDACC_DEBUG__
 #define ROCALLOC_DEVICE __device__ __forceinline__
 #define ROCALLOC_HOST_DEVICE __host__ __device__ __forceinline__
+#else
+// Under -G, a copy of the heap at every call takes minutes to compile.
+#define ROCALLOC_DEVICE __device__ inline
+#define ROCALLOC_HOST_DEVICE __host__ __device__ inline
+#endif
 #define ROCALLOC_DEVICE_COLD __device__ __noinline__ inline
 #define ROCALLOC_NO_UNROLL _Pragma("unroll 1")
 #endif
