@@ -107,13 +107,6 @@ ROCALLOC_HOST_DEVICE void copy_bytes(void* to, const void* from, usize bytes) {
 #endif
 }
 
-// Starts to fetch a word of device memory into the cache in which atomics work.
-ROCALLOC_HOST_DEVICE void prefetch([[maybe_unused]] const void* address) {
-#if defined(__CUDA_ARCH__)
-  asm volatile("prefetch.global.L2 [%0];" : : "l"(__cvta_generic_to_global(address)));
-#endif
-}
-
 // The u32 or u64 as wide as T.
 template <class T>
 using Word = typename Integer<T>::Word;

@@ -28,9 +28,6 @@ ROCALLOC_DEVICE u32 mark_chunk(Handle heap, u64 mask, u32 page, u32 chunk) {
   const bool follows = first_chunk == hw::read_lane(mask, hw::last_lane(group), first_chunk);
   const bool in_a_row = (gpu::ballot(mask, !follows) & group) == 0;
 
-  // For add_room. Smaller groups would spend more on the requests than they save.
-  if (rank == 0 && hw::is_whole_wave(group)) hw::prefetch(heap.state(page));
-
   u64 already_free = 0;
   if (!in_a_row || rank == 0 || chunk % kWordBits == 0) {
     const u64 bits = bits_in_word(chunk, in_a_row ? hw::lanes_in(group) - rank : 1);

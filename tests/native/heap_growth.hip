@@ -219,10 +219,14 @@ TEST_CASE(an_idle_growing_heap_takes_under_a_hundredth_of_a_core_and_still_answe
     std::this_thread::sleep_for(std::chrono::milliseconds(500));
     return static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
   };
+  allocate(fixed_heap(kSmallestHeap), 1, 16);
+  const double drivers_own = idle_seconds();
   const HostHeap owner = growing_heap(GiB);
   allocate(owner, 1, 8 * MiB);
   bool quiet = false;  // a busy machine can bill us for its own work, so the best of a few counts
-  for (int attempt = 0; attempt < 5 && !quiet; ++attempt) quiet = idle_seconds() < 0.005;
+  for (int attempt = 0; attempt < 5 && !quiet; ++attempt) {
+    quiet = idle_seconds() - drivers_own < 0.005;
+  }
   CHECK(quiet);
   allocate(owner, 1, 200 * MiB);
 }
