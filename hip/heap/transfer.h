@@ -16,13 +16,16 @@ ROCALLOC_DEVICE void transfer_granules(Granule* to, const Granule* from, u64 gra
       const u64 index = start + step * stride;
       if (from == nullptr || index >= granules) continue;
       hw::note_read(from + index, sizeof(Granule));
-      values[step] = from[index];
+      // By field: whole copies would put `values` in scratch memory on AMD.
+      values[step].low = from[index].low;
+      values[step].high = from[index].high;
     }
     for (u32 step = 0; step < kInFlight; ++step) {
       const u64 index = start + step * stride;
       if (index >= granules) continue;
       hw::note_write(to + index, sizeof(Granule));
-      to[index] = values[step];
+      to[index].low = values[step].low;
+      to[index].high = values[step].high;
     }
   }
 }
