@@ -30,9 +30,9 @@ def test_a_seeded_share_of_schedules_holds(cli, target):
 @pytest.mark.cpu
 @pytest.mark.one_mode
 def test_a_schedule_replays_alone_as_it_ran_among_others(cli, target):
-    options = [*target_options(target), "--seed", 40, "--schedules", 12]
+    options = [*target_options(target), "--seed", 40, "--schedules", 40]
     together = stress_json(cli, *options, "--jobs", 1)
-    alone = stress_json(cli, *options, "--jobs", 12)
+    alone = stress_json(cli, *options, "--jobs", 40)
     assert together["modes"] == alone["modes"]
 
 

@@ -42,12 +42,16 @@ void check_shape(const hw::LaunchShape& shape) {
   }
 }
 
+// A schedule replays only from the same time. But what talks to the host may hold a deadline.
+void rewind_clock() {
+  if (!memory::any_mapped()) scheduler.restart_clock();
+}
+
 void run(const Launch& launch) {
   const std::lock_guard lock(device().running);
   if (!device().fault.empty()) return;
   const auto [settings, number] = settings_for_next_launch();
-  // A schedule replays only from the same time. But what talks to the host may hold a deadline.
-  if (number == 0 && !memory::any_mapped()) scheduler.restart_clock();
+  if (number == 0) rewind_clock();
   const std::string fault = scheduler.run(launch, settings, Random(settings.seed).next() + number);
   if (fault.empty()) return;
   device().fault = std::string("kernel ") + launch.name + ": " + fault.substr(0, kLongestFault) +
@@ -67,6 +71,13 @@ void launch(const Launch& launch) {
   } catch (const Error& error) {
     std::snprintf(refusal, sizeof refusal, "cannot launch %s: %s", launch.name, error.what());
   }
+}
+
+void configure(const Settings& settings) {
+  replace_settings(settings);
+  // By the first launch, a new heap may have mapped its port.
+  const std::lock_guard lock(device().running);
+  rewind_clock();
 }
 
 void wait_for_device() {

@@ -85,7 +85,7 @@ Settings settings() {
   return state().current();
 }
 
-void configure(const Settings& settings) {
+void replace_settings(const Settings& settings) {
   if (settings.resident_threads < 1 || settings.resident_threads > kMostResidentThreads) {
     throw Error("resident_threads must be from 1 to " + std::to_string(kMostResidentThreads));
   }

@@ -17,4 +17,7 @@ struct LaunchSettings {
 };
 LaunchSettings settings_for_next_launch();
 
+// configure(), but for the clock.
+void replace_settings(const Settings& settings);
+
 }  // namespace rocalloc::detail::emulator
