@@ -59,6 +59,11 @@ def test_malloc_and_free_use_cross_lane_instructions_and_no_scratch(arch):
         assert not any(opcode.startswith(("scratch_", "s_swappc")) for opcode in opcodes)
 
 
+def test_copying_a_block_uses_no_scratch():
+    kernel = compile_kernels("resize.hip", "gfx942")["resize"]
+    assert kernel.metadata[".private_segment_fixed_size"] == 0
+
+
 @pytest.mark.parametrize("arch", ["gfx942", "gfx1100"])
 def test_fast_paths_need_no_atomic_but_their_own(arch):
     for name, atomics in {"allocate": 1, "release": 2}.items():
