@@ -23,8 +23,8 @@ constexpr Clock::duration kSpinFor = 200us;
 constexpr Clock::duration kYieldUntil = 3ms;
 // A sleep adds at most this fraction to the pause that came before a call.
 constexpr int kPauseToSleepRatio = 16;
-// In a virtual machine, waking every millisecond takes over 1% of a core.
-constexpr Clock::duration kLongestSleep = 4ms;
+// A wake-up has cost 65 us in a virtual machine, and an idle heap may take 1% of a core.
+constexpr Clock::duration kLongestSleep = 16ms;
 // Reading the clock can cost more than a poll.
 constexpr int kPollsPerClockRead = 32;
 
