@@ -24,7 +24,7 @@ ROCALLOC_DEVICE char* chunk_address(Handle heap, u32 page, u32 size_class, u32 c
 
 // `group` and `lease` are those of the first attempt, which did not serve the lanes of `mask`.
 ROCALLOC_DEVICE char* allocate_chunk(Handle heap, u64 mask, u64 group, Slot slot, Lease lease) {
-  Refill refill(slot, lease);
+  Refill refill(slot, group, lease);
   Lease ticket = own_ticket(lease, group);
   bool waits = ticket.remaining() < 0;
   ROCALLOC_NO_UNROLL

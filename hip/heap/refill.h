@@ -19,8 +19,11 @@ ROCALLOC_DEVICE Lease take_tickets(Handle heap, Slot slot, u32 count) {
 
 class Refill {
  public:
-  // `seen` is what take_tickets returned.
-  ROCALLOC_DEVICE Refill(Slot slot, Lease seen) : bits_(slot.bits) { note_overdraft(seen); }
+  // `seen` is what take_tickets returned for `group`.
+  ROCALLOC_DEVICE Refill(Slot slot, u64 group, Lease seen)
+      : bits_(slot.bits | (hw::is_whole_wave(group) ? kWholeWave : 0)) {
+    note_overdraft(seen);
+  }
 
   ROCALLOC_DEVICE Slot slot() const { return {field<0, Slot::kBits>(hw::afresh(bits_))}; }
 
@@ -42,10 +45,11 @@ class Refill {
   }
 
  private:
-  static constexpr u32 kHolder = 1u << 16;   // overdrew the slot, and must refill it
-  static constexpr u32 kLoner = 1u << 17;    // has stopped waiting, and looks after its own group
-  static constexpr u32 kSparing = 1u << 18;  // this search takes no more than the group needs
-  static constexpr u32 kRefused = 1u << 19;  // the last refill of the slot failed
+  static constexpr u32 kHolder = 1u << 16;     // overdrew the slot, and must refill it
+  static constexpr u32 kLoner = 1u << 17;      // has stopped waiting, and looks after its own group
+  static constexpr u32 kSparing = 1u << 18;    // this search takes no more than the group needs
+  static constexpr u32 kRefused = 1u << 19;    // the last refill of the slot failed
+  static constexpr u32 kWholeWave = 1u << 20;  // asked for this class, however few lanes still wait
   static constexpr u32 kPagesShift = 24;
 
   ROCALLOC_DEVICE bool has(u32 flags) const { return (bits_ & flags) != 0; }
@@ -80,7 +84,8 @@ class Refill {
 
   // Chooses the size of the slab. Returns the slab that is no longer young, or kNoPage.
   ROCALLOC_DEVICE u32 plan(Handle heap, const Outlook& outlook, u32 count) {
-    bits_ |= slab_pages(outlook, slot().size_class(), count) << kPagesShift;
+    const u32 lanes = has(kWholeWave) ? gpu::wave_size() : count;
+    bits_ |= slab_pages(outlook, slot().size_class(), lanes) << kPagesShift;
     hw::store<relaxed, device_scope>(
         heap.history(slot().index()),
         SlotHistory::of(outlook.leased_page, pages(), outlook.now).bits);
@@ -113,7 +118,7 @@ class Refill {
     const bool evicted = take_back_leases(heap, is_short, lease.bits != 0 ? pages() : 0);
     end_visit(heap, evicted || lease.bits != 0);
     if (lease.bits != 0) {
-      bits_ = slot().bits;
+      bits_ = slot().bits | (bits_ & kWholeWave);
       quest_ = {};
     }
     return lease;

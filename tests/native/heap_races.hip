@@ -261,6 +261,8 @@ TEST_CASE(searches_that_overlap_the_drivers_refusals_end_with_all_its_memory_use
 #ifdef ROCALLOC_CPU
 namespace {
 
+__global__ void leak(Heap heap, u64 size) { heap.malloc(size); }
+
 __global__ void count_atomics(Heap heap, u64* atomics) {
   heap.malloc(16);  // builds the slab
   rocalloc::gpu::sync_lanes(rocalloc::gpu::lane_mask());
@@ -287,5 +289,26 @@ TEST_CASE(a_converged_wave_on_a_fresh_slab_needs_few_atomics) {
   CHECK(atomics.to_host()[0] >= 1 && atomics.to_host()[0] <= (lanes == 64 ? 4 : 3));
 #else
   SKIP("only the emulator counts atomics");
+#endif
+}
+
+// A slab that ends in mid-wave leaves a few lanes waiting, which must not be taken for the demand.
+TEST_CASE(a_size_that_splits_waves_between_slabs_needs_no_more_slabs) {
+#ifdef ROCALLOC_CPU
+  emulator::Settings settings = emulator::settings();
+  settings.split_waves = false;
+  settings.compute_units = 32;
+  const emulator::ScopedSettings scope(settings);
+  const auto fences_to_take = [](u64 size) {
+    const HostHeap owner = fixed_heap(2 * GiB);
+    const auto threads = static_cast<u32>(GiB / size);
+    hipLaunchKernelGGL(leak, dim3(threads / 256), dim3(256), 0, nullptr, owner.heap(), size);
+    return emulator::launch_counters().fences;  // only a refill makes any
+  };
+  const u64 even = fences_to_take(32 * KiB);
+  CHECK(even != 0);
+  CHECK(fences_to_take(52 * KiB) <= even + even / 8);
+#else
+  SKIP("only the emulator counts fences");
 #endif
 }
