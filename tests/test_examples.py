@@ -96,7 +96,9 @@ def test_the_hip_adapter_compiles_the_example_and_the_override(missing_tool):
     assert b"unknown type name 'nonsense'" in compiled("nonsense")
 
 
-@pytest.mark.parametrize("page", ["device-api.md", "examples.md", "integration.md", "rpc.md"])
+@pytest.mark.parametrize(
+    "page", ["../README.md", "device-api.md", "examples.md", "integration.md", "rpc.md"]
+)
 def test_every_snippet_is_a_part_of_a_tested_file(page):
     text = (REPOSITORY / "docs" / page).read_text()
     pattern = r"(?:<!-- from (\S+) -->\n)?```(?:cpp|python|cmake)\n(.*?)```"
