@@ -58,8 +58,9 @@ TEST_CASE(only_device_memory_counts_as_device_memory) {
   CHECK(runtime::is_device_memory(memory.get(), kMappingGranule));
   CHECK(runtime::is_device_memory(memory.get() + 3, kMappingGranule - 3));
   CHECK(!runtime::is_device_memory(memory.get(), std::size_t{1} << 40));
-  // The emulator takes host memory too, so that a heap can live in a numpy array.
-  CHECK(runtime::is_device_memory(host.data(), host.size()) != check::on_gpu());
+  // The cpu runtime takes host memory too, so that a heap can live in a numpy array.
+  const bool is_cpu = std::string(runtime::backend_name()) == "cpu";
+  CHECK(runtime::is_device_memory(host.data(), host.size()) == is_cpu);
 }
 
 TEST_CASE(a_refused_allocation_leaves_no_error_behind) {
