@@ -3,6 +3,7 @@
 Each TEST_CASE in native/*.hip becomes a test for each target. Python tests ask for `backend`.
 """
 
+import ctypes
 import functools
 import os
 import re
@@ -15,7 +16,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from rocalloc import BuildError, UnavailableError, backends
+from rocalloc import BuildError, UnavailableError, backends, native
 from rocalloc.build import Builder
 from rocalloc.toolchain import find_compiler
 
@@ -134,6 +135,15 @@ def backend(target, monkeypatch):
     for name, value in target.environment.items():
         monkeypatch.setenv(name, value)
     return target.backend
+
+
+@pytest.fixture
+def build_lists(backend):
+    """Runs a kernel whose thread t leaves a block of t + 1 ints, each equal to t."""
+    native.library(backend)
+    source = REPOSITORY / "tests" / "modules" / "lists.hip"
+    module = native.Module(Builder(backend).module("lists", [source]))
+    return lambda heap, count: module.call("build_lists", ctypes.c_void_p(heap.handle), count)
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,5 @@
 """The ways into a checked heap, and what it prints. native/checked.hip tests what it finds."""
 
-import ctypes
 import json
 import os
 import re
@@ -12,21 +11,12 @@ import pytest
 
 import rocalloc
 from rocalloc import native
-from rocalloc.build import Builder
 
 MODULES = Path(__file__).parent / "modules"
 GUILTY = MODULES / "guilty.hip"
 ADDRESS = "0x[0-9a-f]+"
 
 pytestmark = pytest.mark.one_mode
-
-
-@pytest.fixture
-def build_lists(backend):
-    """Runs a kernel whose thread t leaves a block of t + 1 ints."""
-    native.library(backend)
-    module = native.Module(Builder(backend).module("lists", [MODULES / "lists.hip"]))
-    return lambda heap, count: module.call("build_lists", ctypes.c_void_p(heap.handle), count)
 
 
 def spoil(heap, address):

@@ -1,11 +1,10 @@
 """Divergent callers of the heap, however the GPU's compiler is told to treat them."""
 
-import os
-import re
 import subprocess
 from pathlib import Path
 
 import pytest
+from toolchains import cuda_toolkit
 
 from rocalloc.build import Builder
 
@@ -33,9 +32,7 @@ FLAGS = {
 
 def nvvm_library():
     """Where nvlink looks for it."""
-    plan = subprocess.run(["nvcc", "--dryrun", "-E", "-x", "cu", os.devnull], capture_output=True)
-    top = re.search(rb"^#\$ TOP=(.*)", plan.stderr, re.MULTILINE)[1]
-    return Path(top.decode(), "nvvm", "lib64", "libnvvm.so")
+    return cuda_toolkit() / "nvvm" / "lib64" / "libnvvm.so"
 
 
 def build(builder, style, source=SOURCE):

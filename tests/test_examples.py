@@ -1,15 +1,13 @@
 """Runs the examples as a user would, and keeps the manual's copies of them in step."""
 
 import ast
-import os
 import re
 import subprocess
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from toolchains import rocm_runtime
+from toolchains import compile_with_hiprtc
 
 from rocalloc.build import Builder
 
@@ -73,18 +71,8 @@ def test_the_frameworks_share_one_kernel():
 
 
 def test_the_hip_adapter_compiles_the_example_and_the_override(missing_tool):
-    libraries = rocm_runtime(missing_tool) / "lib"
-    if find_spec("hip.hiprtc") is None:
-        missing_tool("hip-python")
-    script = (
-        "import sys; from rocalloc.adapters.hip import compile_code;"
-        "sys.stdout.buffer.write(compile_code(sys.argv[1], 'gfx942'))"
-    )
-
     def compiled(code):
-        environment = {**os.environ, "LD_LIBRARY_PATH": str(libraries)}
-        command = [sys.executable, "-c", script, code]
-        result = subprocess.run(command, env=environment, capture_output=True)
+        result = compile_with_hiprtc(code, missing_tool)
         return result.stdout + result.stderr
 
     plain = 'extern "C" __global__ void swap(void** p) { free(*p); *p = malloc(threadIdx.x); }'

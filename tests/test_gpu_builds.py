@@ -3,13 +3,10 @@
 import ctypes
 import os
 import re
-import subprocess
-import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from toolchains import rocm_runtime
+from toolchains import compile_with_hiprtc
 
 import rocalloc
 from rocalloc.build import Builder
@@ -68,19 +65,6 @@ def test_nvrtc_compiles_the_public_header(missing_tool):
 
 
 def test_hiprtc_compiles_the_public_header(missing_tool):
-    libraries = rocm_runtime(missing_tool) / "lib"
-    if find_spec("hip.hiprtc") is None:
-        missing_tool("hip-python")
-    script = (
-        "import sys; from rocalloc.adapters.hip import compile_code;"
-        "sys.stdout.buffer.write(compile_code(sys.stdin.read(), 'gfx942'))"
-    )
-    # hip-python finds hipRTC by the loader's path, which is fixed when a process starts.
-    result = subprocess.run(
-        [sys.executable, "-c", script],
-        input=(SOURCES / "public_calls.hip").read_bytes(),
-        env={**os.environ, "LD_LIBRARY_PATH": str(libraries)},
-        capture_output=True,
-    )
+    result = compile_with_hiprtc((SOURCES / "public_calls.hip").read_text(), missing_tool)
     assert result.returncode == 0, result.stderr.decode()
     assert all(kernel + b".kd" in result.stdout for kernel in KERNELS)

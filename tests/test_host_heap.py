@@ -1,32 +1,19 @@
 """HostHeap from Python."""
 
-import ctypes
 import dataclasses
 import gc
 import subprocess
 import sys
 import weakref
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import rocalloc
-from rocalloc import native
-from rocalloc.build import Builder
 
 pytestmark = pytest.mark.one_mode
 MIB = 2**20
 COUNT = 300
-
-
-@pytest.fixture
-def build_lists(backend):
-    """Runs a kernel whose thread t leaves a block of t + 1 ints, each equal to t."""
-    native.library(backend)
-    source = Path(__file__).parent / "modules" / "lists.hip"
-    module = native.Module(Builder(backend).module("lists", [source]))
-    return lambda heap: module.call("build_lists", ctypes.c_void_p(heap.handle), COUNT)
 
 
 @pytest.fixture
@@ -38,7 +25,7 @@ def heap(backend):
 def test_stats_follow_a_kernel_a_reset_and_a_trim(heap, build_lists, backend):
     assert (heap.backend, heap.device) == (backend, 0)
     empty = heap.stats()
-    build_lists(heap)
+    build_lists(heap, COUNT)
     stats = heap.stats()
     assert stats.live_blocks == COUNT == sum(each.live_blocks for each in stats.classes)
     assert 2 * COUNT * (COUNT + 1) <= stats.live_bytes <= stats.occupied_bytes
@@ -53,7 +40,7 @@ def test_stats_follow_a_kernel_a_reset_and_a_trim(heap, build_lists, backend):
 
 
 def test_the_host_lists_and_copies_what_a_kernel_built(heap, build_lists):
-    build_lists(heap)
+    build_lists(heap, COUNT)
     blocks = heap.blocks()
     assert blocks["size"].sum() == heap.stats().live_bytes
     lists = [heap.read(address, size, np.int32) for address, size in blocks]
@@ -67,7 +54,7 @@ def test_the_host_lists_and_copies_what_a_kernel_built(heap, build_lists):
 
 
 def test_a_range_outside_the_heap_or_of_broken_items_is_refused(heap, build_lists):
-    build_lists(heap)
+    build_lists(heap, COUNT)
     start, size = heap.regions()[-1].tolist()
     for access in (heap.read, heap.view):
         with pytest.raises(rocalloc.InputError, match="not all inside"):
@@ -84,7 +71,7 @@ def test_a_range_outside_the_heap_or_of_broken_items_is_refused(heap, build_list
 
 @pytest.mark.cpu
 def test_a_view_of_records_keeps_their_fields(heap, build_lists):
-    build_lists(heap)
+    build_lists(heap, COUNT)
     address, _ = heap.blocks()[-1].tolist()
     record = np.dtype([("key", np.int32), ("value", np.float32)])
     np.asarray(heap.view(address, 8, record))["value"] = 1.5
@@ -104,7 +91,7 @@ def device_bytes(arrays, size):
 
 
 def test_a_view_shares_a_block_and_outlives_the_heap(heap, build_lists, arrays):
-    build_lists(heap)
+    build_lists(heap, COUNT)
     address, size = heap.blocks()[-1].tolist()
     array = arrays.from_dlpack(heap.view(address, size, np.int32))
     array[0] = -5
@@ -123,12 +110,12 @@ def test_a_heap_lives_inside_an_array_and_keeps_it_alive(backend, build_lists, a
     first = outer[MIB + 3 : 5 * MIB + 10]
     with rocalloc.HostHeap(buffer=first) as heap:
         assert heap.backend == backend
-        build_lists(heap)
+        build_lists(heap, COUNT)
         assert (heap.stats().live_blocks, heap.stats().host_calls) == (COUNT, 0)
     assert first.any() and not outer[: MIB + 3].any() and not outer[5 * MIB + 10 :].any()
 
     with rocalloc.HostHeap(buffer=device_bytes(arrays, 4 * MIB)) as heap:
-        build_lists(heap)
+        build_lists(heap, COUNT)
         gc.collect()
         device_bytes(arrays, 4 * MIB)[:] = 255  # would reuse the memory of a dropped buffer
         heap.verify()
@@ -141,7 +128,7 @@ def test_the_cuda_array_interface_serves_in_both_directions(backend, build_lists
     array = cupy.zeros(4 * MIB, cupy.uint8)
     plain = type("Plain", (), {"__cuda_array_interface__": array.__cuda_array_interface__})()
     with rocalloc.HostHeap(buffer=plain) as heap:
-        build_lists(heap)
+        build_lists(heap, COUNT)
         block = heap.blocks()[0].tolist()
         assert cupy.asarray(heap.view(*block)).tolist() == heap.read(*block).tolist()
 

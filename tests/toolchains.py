@@ -1,8 +1,10 @@
-"""Where the tests find the vendors' headers and libraries."""
+"""How the tests reach the vendors' headers, libraries and compilers."""
 
 import os
 import re
 import subprocess
+import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 from rocalloc.build import SANITIZE_FLAGS
@@ -18,11 +20,15 @@ SANITIZERS = {
 }
 
 
-def cuda_include_dir():
+def cuda_toolkit():
     plan = subprocess.run(
         ["nvcc", "--dryrun", "-E", "-x", "cu", os.devnull], capture_output=True, text=True
     )
-    return Path(re.search(r"^#\$ TOP=(.*)", plan.stderr, re.MULTILINE)[1], "include").resolve()
+    return Path(re.search(r"^#\$ TOP=(.*)", plan.stderr, re.MULTILINE)[1])
+
+
+def cuda_include_dir():
+    return (cuda_toolkit() / "include").resolve()
 
 
 def rocm_runtime(missing_tool):
@@ -31,3 +37,21 @@ def rocm_runtime(missing_tool):
     if not (prefix / "include" / "hsa").is_dir():
         missing_tool("the ROCm 6 runtime (ROCALLOC_TEST_ROCM names its prefix)")
     return prefix
+
+
+def compile_with_hiprtc(code, missing_tool):
+    """The finished process, whose standard output is the code object for gfx942."""
+    libraries = rocm_runtime(missing_tool) / "lib"
+    if find_spec("hip.hiprtc") is None:
+        missing_tool("hip-python")
+    script = (
+        "import sys; from rocalloc.adapters.hip import compile_code;"
+        "sys.stdout.buffer.write(compile_code(sys.stdin.read(), 'gfx942'))"
+    )
+    # hip-python finds hipRTC by the loader's path, which is fixed when a process starts.
+    return subprocess.run(
+        [sys.executable, "-c", script],
+        input=code.encode(),
+        env={**os.environ, "LD_LIBRARY_PATH": str(libraries)},
+        capture_output=True,
+    )
