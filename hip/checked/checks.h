@@ -54,6 +54,8 @@ ROCALLOC_DEVICE void admit(Handle heap, u64 mask, char* block, usize size) {
   }
   const usize guarded = size / kCellBytes * kCellBytes;
   fill_together(mask, block + guarded, padded(size) - guarded);
+  // With the first cell whole in the cache, the owner's first store need not fetch it from memory.
+  fill_together(mask, block, guarded != 0 ? kCellBytes : 0);
   hw::unpoison(block, size);
 }
 
@@ -65,7 +67,7 @@ ROCALLOC_DEVICE bool may_be_block(Handle heap, u64 offset) {
 ROCALLOC_DEVICE usize live_size(Handle heap, const void* block) {
   const u64 offset = offset_of(heap, block);
   if (!may_be_block(heap, offset)) return 0;
-  const Record record{peek(record_of(heap, offset))};
+  const Record record = record_at(heap, offset);
   return record.is_live() ? size_of(heap, offset, record) : 0;
 }
 
@@ -75,7 +77,7 @@ ROCALLOC_DEVICE usize seize(Handle heap, const char* block) {
   const u64 offset = offset_of(heap, block);
   Record record{};
   if (may_be_block(heap, offset)) {
-    record.bits = hw::fetch_and<relaxed, device_scope>(record_of(heap, offset), ~Record::kLive);
+    record.bits = hw::fetch_and_short<device_scope>(record_of(heap, offset), Record::kLive - 1);
   }
   usize size = 0;
   const char* culprit = block;

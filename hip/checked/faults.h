@@ -31,12 +31,15 @@ ROCALLOC_HOST_DEVICE FaultLog* fault_log(Handle heap) {
 }
 
 ROCALLOC_DEVICE bool is_start(Handle heap, u64 offset) {
-  return Record{peek(record_of(heap, offset))}.is_live() ||
+  return record_at(heap, offset).is_live() ||
          (Marks{peek(marks_of(heap, line_at(offset)))}.starts() & cell_bit(offset)) != 0;
 }
 
+// Loads both sizes, since a branch here costs every kernel four registers.
 ROCALLOC_DEVICE u64 size_at(Handle heap, u64 offset) {
-  return size_of(heap, offset, Record{peek(record_of(heap, offset))});
+  const u64 long_size = peek(long_size_of(heap, offset));
+  const Record record = record_at(heap, offset);
+  return record.is_long() ? long_size : record.short_size();
 }
 
 // The start of the block, live or freed, that holds `offset`; or 0. All its pages are open.

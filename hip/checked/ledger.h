@@ -17,21 +17,22 @@ constexpr u32 kLineBytes = kLineCells * kCellBytes;
 constexpr u32 kPageLines = kPageBytes / kLineBytes;
 constexpr u32 kPageCells = kPageBytes / kCellBytes;
 
-// The last block that started at a cell. Zero if none has.
+// The last block that started at a cell. Zero if none has. Records cross the bus to memory with
+// every block, so they are short, and a size that does not fit is in Ledger::long_sizes.
 struct Record {
-  u32 bits;
+  u16 bits;
 
-  static constexpr u32 kSizeBits = 30;
-  static constexpr u32 kLong = 1u << 30;  // the next record holds the size's upper bits
-  static constexpr u32 kLive = 1u << 31;
+  static constexpr u16 kLong = 0x7FFF;
+  static constexpr u16 kLive = 0x8000;
 
   ROCALLOC_HOST_DEVICE bool is_live() const { return (bits & kLive) != 0; }
-  ROCALLOC_HOST_DEVICE bool is_long() const { return (bits & kLong) != 0; }
+  ROCALLOC_HOST_DEVICE bool is_long() const { return short_size() == kLong; }
   // As it was asked for.
-  ROCALLOC_HOST_DEVICE u64 size(u32 next) const {
-    return field<0, kSizeBits>(bits) | (is_long() ? u64{next} << kSizeBits : 0);
-  }
+  ROCALLOC_HOST_DEVICE u32 short_size() const { return bits & kLong; }
 };
+
+// The step of the size classes above Record::kLong, so long blocks start on multiples of it.
+constexpr u32 kLongAlignment = 4096;
 
 // Two sets of the cells of a line that were freed, and not handed out since.
 struct Marks {
@@ -46,7 +47,8 @@ struct Marks {
 // Of one page. It is committed with the page, and holds garbage until it is opened.
 struct Ledger {
   u64 marks[kPageLines];
-  u32 records[kPageCells];
+  u16 records[kPageCells];
+  u64 long_sizes[kPageBytes / kLongAlignment];
 };
 
 constexpr u32 kLedgerShut = 0;
@@ -95,20 +97,26 @@ ROCALLOC_DEVICE u64* marks_of(Handle heap, u32 line) {
   return ledger(heap, line / kPageLines)->marks + line % kPageLines;
 }
 
-ROCALLOC_DEVICE u32* record_of(Handle heap, u64 offset) {
+ROCALLOC_DEVICE u16* record_of(Handle heap, u64 offset) {
   return ledger(heap, page_at(offset))->records + offset % kPageBytes / kCellBytes;
 }
 
+ROCALLOC_DEVICE Record record_at(Handle heap, u64 offset) {
+  return {hw::load_short<device_scope>(record_of(heap, offset))};
+}
+
+ROCALLOC_DEVICE u64* long_size_of(Handle heap, u64 offset) {
+  return ledger(heap, page_at(offset))->long_sizes + offset % kPageBytes / kLongAlignment;
+}
+
 ROCALLOC_DEVICE u64 size_of(Handle heap, u64 offset, Record record) {
-  return record.size(record.is_long() ? peek(record_of(heap, offset) + 1) : 0);
+  return record.is_long() ? peek(long_size_of(heap, offset)) : record.short_size();
 }
 
 ROCALLOC_DEVICE void record_live_block(Handle heap, u64 offset, u64 size) {
-  u32* const record = record_of(heap, offset);
-  const u32 upper = static_cast<u32>(size >> Record::kSizeBits);
-  if (upper != 0) hw::store<relaxed, device_scope>(record + 1, upper);
-  hw::store<relaxed, device_scope>(
-      record, Record::kLive | (upper != 0 ? Record::kLong : 0) | field<0, Record::kSizeBits>(size));
+  if (size >= Record::kLong) hw::store<relaxed, device_scope>(long_size_of(heap, offset), size);
+  hw::store_short<device_scope>(
+      record_of(heap, offset), static_cast<u16>(Record::kLive | smaller<u64>(size, Record::kLong)));
 }
 
 ROCALLOC_DEVICE bool is_open(Handle heap, u32 page) {

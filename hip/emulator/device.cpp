@@ -50,6 +50,7 @@ Effect perform(Atomic atomic, const void* address, u64 value, u64 expected) {
 }
 
 Effect perform(Atomic atomic, const void* address, u64 value, u64 expected) {
+  if (atomic.bytes == 2) return perform<u16>(atomic, address, value, expected);
   return atomic.bytes == 4 ? perform<u32>(atomic, address, value, expected)
                            : perform<u64>(atomic, address, value, expected);
 }

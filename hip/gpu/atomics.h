@@ -94,6 +94,22 @@ ROCALLOC_DEVICE T compare_exchange(T* address, Operand<T> expected, Operand<T> d
                                                 Word<T>(expected), Word<T>(desired)));
 }
 
+// Relaxed calls on 16 bits, for a table that would be too large in whole words.
+template <Scope scope>
+ROCALLOC_DEVICE u16 load_short(const u16* address) {
+  return half::load<Order::relaxed, scope>(address);
+}
+
+template <Scope scope>
+ROCALLOC_DEVICE void store_short(u16* address, u16 value) {
+  half::store<Order::relaxed, scope>(address, value);
+}
+
+template <Scope scope>
+ROCALLOC_DEVICE u16 fetch_and_short(u16* address, u16 value) {
+  return half::update<Update::bit_and, Order::relaxed, scope>(address, value);
+}
+
 // note_*: ordinary memory that changes hands, for the emulator's happens-before check.
 // poison: memory that no thread may touch, for AddressSanitizer. All are empty on a GPU.
 #ifdef ROCALLOC_CPU

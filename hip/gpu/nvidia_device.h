@@ -11,8 +11,9 @@
 // An asm statement needs one string literal, so these choose among spellings. Each ends in
 // EMIT(whole instruction name, register constraint).
 // clang-format off
-#define ROCALLOC_PTX_WIDTH(EMIT, head, type)                    \
-  if constexpr (sizeof(W) == 4) { EMIT(head type "32", "r"); }  \
+#define ROCALLOC_PTX_WIDTH(EMIT, head, type)                         \
+  if constexpr (sizeof(W) == 2) { EMIT(head type "16", "h"); }       \
+  else if constexpr (sizeof(W) == 4) { EMIT(head type "32", "r"); }  \
   else { EMIT(head type "64", "l"); }
 #define ROCALLOC_PTX_SCOPE(EMIT, head, type)                                                \
   if constexpr (scope == Scope::device) { ROCALLOC_PTX_WIDTH(EMIT, head ".gpu.global", type) } \
@@ -64,7 +65,14 @@ ROCALLOC_DEVICE void store(W* address, W value) {
 template <Update kind, Order order, Scope scope, class W>
 ROCALLOC_DEVICE W update(W* address, W value) {
   W old;
-  if constexpr (kind == Update::add) {
+  if constexpr (sizeof(W) == 2) {
+    // PTX has no AND of 16 bits. Like LLVM, use the whole word's, with ones for the other half.
+    static_assert(kind == Update::bit_and);
+    const uptr bits = reinterpret_cast<uptr>(address);
+    const u32 shift = bits % sizeof(u32) * 8;
+    u32* const word = reinterpret_cast<u32*>(bits & ~uptr{sizeof(u32) - 1});
+    old = W(update<kind, order, scope>(word, ~(u32{W(~value)} << shift)) >> shift);
+  } else if constexpr (kind == Update::add) {
     ROCALLOC_PTX_ATOM(ROCALLOC_PTX_UPDATE, ".add.u")
   } else if constexpr (kind == Update::bit_or) {
     ROCALLOC_PTX_ATOM(ROCALLOC_PTX_UPDATE, ".or.b")

@@ -128,10 +128,11 @@ std::vector<Span> Checker::without_guards(std::vector<Span> blocks) const {
       const u32 count = std::min(kWindowLedgers, end - first);
       const std::vector<Ledger> ledgers = download(ledger(heap_, first), count);
       for (; block != blocks.end() && page_at(offset()) < first + count; ++block) {
-        const u32* const words =
-            ledgers[page_at(offset()) - first].records + offset() % kPageBytes / kCellBytes;
-        const Record record{words[0]};
-        const u64 size = record.size(record.is_long() ? words[1] : 0);
+        const Ledger& of_page = ledgers[page_at(offset()) - first];
+        const u32 in_page = offset() % kPageBytes;
+        const Record record{of_page.records[in_page / kCellBytes]};
+        const u64 size =
+            record.is_long() ? of_page.long_sizes[in_page / kLongAlignment] : record.short_size();
         if (!record.is_live() || padded(size) > block->size) {
           report_corruption("the block at " + describe_address(block->address) +
                             " disagrees with the checked heap's record of it");

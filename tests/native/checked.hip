@@ -13,9 +13,10 @@ namespace {
 using namespace driver;
 using rocalloc::detail::u8;
 
-// Chunks that end at and round a granule, a cell and a line; chunks of several pages; page runs.
-const std::vector<u64> kSizes = {1,   15,  16,   17,    31,    32,    48,     100,    496,
-                                 512, 513, 4096, 65520, 65535, 65536, 100000, 300001, MiB};
+// Chunks that end at and round a granule, a cell and a line; the last size that a record holds, and
+// the first that it does not; chunks of several pages; page runs.
+const std::vector<u64> kSizes = {1,   15,   16,    17,    31,    32,    48,    100,    496,    512,
+                                 513, 4096, 32766, 32767, 65520, 65535, 65536, 100000, 300001, MiB};
 
 #ifdef ROCALLOC_CPU
 namespace emulator = rocalloc::detail::emulator;
@@ -438,6 +439,22 @@ TEST_CASE(a_large_launch_watches_every_head_and_a_share_of_whole_blocks) {
   CHECK_EQ(faults_at(63, 32768), kBlocks);
   const u64 half = faults_at(64, 32768);
   CHECK(half > kBlocks / 3 && half < 2 * kBlocks / 3);
+}
+
+TEST_CASE(long_blocks_that_share_a_page_keep_their_own_sizes) {
+  using namespace rocalloc::detail;
+  for (u32 size_class = class_of(checked::padded(checked::Record::kLong)); size_class < kClasses;
+       ++size_class) {
+    CHECK_EQ(class_size(size_class) % checked::kLongAlignment, 0);
+  }
+  const HostHeap owner = checked_heap();
+  std::vector<Step> steps(32);
+  for (u64 i = 0; i < steps.size(); ++i) steps[i] = {Act::malloc, 0, 33000 + i, 0};
+  const std::vector<u64> blocks = take(owner, steps);
+  const std::vector<u64> sizes = take_each(owner, Act::measure, blocks);
+  for (u64 i = 0; i < steps.size(); ++i) CHECK_EQ(sizes[i], steps[i].size);
+  take_each(owner, Act::free, blocks);
+  expect_empty(owner);
 }
 
 TEST_CASE(a_block_above_a_gibibyte_keeps_its_size) {

@@ -238,6 +238,16 @@ void compare_atomics() {
   CHECK(counts_from_zero(chain));
 }
 
+__global__ void use_short_atomics(u16* shorts, u32* wrong) {
+  const u32 thread = blockIdx.x * blockDim.x + threadIdx.x;
+  for (int round = 0; round < 8; ++round) {
+    hw::store_short<device_scope>(shorts + thread, u16(0xF000 + thread));
+    const u32 before = hw::fetch_and_short<device_scope>(shorts + thread, 0x7FFF);
+    const u32 after = hw::load_short<device_scope>(shorts + thread);
+    if (before != 0xF000 + thread || after != 0x7000 + thread) atomicAdd(wrong, 1u);
+  }
+}
+
 __global__ void scan_bits(const u64* values, u32* found) {
   const u64 x = values[threadIdx.x];
   u32* out = found + 6 * threadIdx.x;
@@ -337,6 +347,16 @@ TEST_CASE(atomics_lose_no_update) {
   compare_atomics<u64>();
   compare_posted_updates<u32>();
   compare_posted_updates<u64>();
+}
+
+TEST_CASE(short_atomics_leave_the_other_half_of_a_word_alone) {
+  constexpr u32 kThreads = 200;
+  const check::Buffer<u16> shorts(kThreads);
+  const check::Buffer<u32> wrong(1);
+  hipLaunchKernelGGL(use_short_atomics, kThreads / 5, 5, 0, 0, shorts.data(), wrong.data());
+  CHECK_EQ(wrong.to_host()[0], 0);
+  const std::vector<u16> left = shorts.to_host();
+  for (u32 i = 0; i < kThreads; ++i) CHECK_EQ(left[i], 0x7000 + i);
 }
 
 TEST_CASE(bit_scans_match_a_plain_loop) {
