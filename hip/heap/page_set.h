@@ -109,8 +109,9 @@ class PageSet {
     // Releases the leaves to prune.
     hw::fence<release, device_scope>();
     ROCALLOC_NO_UNROLL
-    for (u32 page = first; page < end; page = next_word_start(page)) {
-      hw::post_or<device_scope>(summary(page), summary_bit(page));
+    for (u32 word = first / kWordBits; word < words_for(end); word = next_word_start(word)) {
+      hw::post_or<device_scope>(summary(word * kWordBits),
+                                bits_in_word(word, words_for(end) - word));
     }
   }
 

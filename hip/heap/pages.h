@@ -17,26 +17,15 @@ ROCALLOC_DEVICE void mark_pages_free(Handle heap, u32 first, u32 count) {
   PageSet(heap, PageSet::kFreePages).insert_run(first, count);
 }
 
-// Accounts for pages that were in use. It has two steps so that a fence can hide the wait.
-class PagesFreed {
- public:
-  ROCALLOC_DEVICE PagesFreed(Handle heap, u32 count)
-      : rover_{peek(&heap->rover)},
-        bottom_(heap->layout.first_page),
-        used_(hw::fetch_sub<relaxed, device_scope>(&heap->used_pages, count) - count) {}
-
-  // Keeps the heap compact. Going back sooner would meet small holes, and make small slabs.
-  ROCALLOC_DEVICE void rewind_rover(Handle heap) const {
-    if (rover_.page() > bottom_ + used_ * tuning::kRewindSpread + tuning::kMinRewindPages) {
-      hw::store<relaxed, device_scope>(&heap->rover, bottom_);
-    }
+// Follows the return of pages, and keeps the heap compact. Going back sooner would meet small
+// holes, and make small slabs.
+ROCALLOC_DEVICE void rewind_rover(Handle heap) {
+  const u32 bottom = heap->layout.first_page;
+  const u32 reach = peek(&heap->used_pages) * tuning::kRewindSpread + tuning::kMinRewindPages;
+  if (Rover{peek(&heap->rover)}.page() > bottom + reach) {
+    hw::store<relaxed, device_scope>(&heap->rover, bottom);
   }
-
- private:
-  Rover rover_;
-  u32 bottom_;
-  u32 used_;
-};
+}
 
 // The start of the first `count` free pages at that alignment, within about `reach` pages of
 // `from`; or kNoPage.

@@ -72,8 +72,9 @@ ROCALLOC_DEVICE void release_run(Handle heap, u64 mask, u32 first, u32 pages) {
   const u32 freed = gpu::reduce(mask, pages);
   gpu::sync_lanes(mask);
   if (leads) {
-    PagesFreed(heap, freed).rewind_rover(heap);
+    hw::post_sub<device_scope>(&heap->used_pages, freed);
     end_visit(heap, true);
+    rewind_rover(heap);
   }
 }
 

@@ -95,10 +95,9 @@ ROCALLOC_DEVICE void close_slab(Handle heap, u32 page, SlabState state) {
   }
   PageSet(heap, PageSet::roomy(state.size_class())).discard(page);
   PageSet(heap, PageSet::any_room(state.size_class())).discard(page);
-  const PagesFreed freed(heap, state.pages());
+  hw::post_sub<device_scope>(&heap->used_pages, state.pages());
   // Acquires from the fence of every free of this slab, and releases them to take_pages.
   hw::fence<acq_rel, device_scope>();
-  freed.rewind_rover(heap);
   mark_pages_free(heap, page, state.pages());
 }
 
@@ -110,6 +109,7 @@ ROCALLOC_DEVICE void settle_slab(Handle heap, u32 page, SlabState before, u32 co
   if (after.is_unlisted()) relist_slab(heap, page);
   close_slab(heap, page, after);
   end_visit(heap, true);
+  if (after.is_all_free()) rewind_rover(heap);  // last, so that nothing waits for its loads
 }
 
 // Counts `count` chunks as available. Their bits must be set already, after a release fence: the

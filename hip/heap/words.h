@@ -7,7 +7,8 @@
 
 namespace rocalloc::detail {
 
-constexpr u32 kMaxSlabPages = 128;
+// Counted in 8 bits. A multiple of four, so that a slab of 4 KiB chunks ends with a whole wave.
+constexpr u32 kMaxSlabPages = 252;
 constexpr u32 kMaxSlabChunks = 16384;
 // Page 0 always holds metadata.
 constexpr u32 kNoPage = 0;
