@@ -15,6 +15,7 @@ FAKE = Path(__file__).parent / "fake_driver"
 NATIVE = FAKE.parent / "native"
 ONLY = {
     "a_thread_with_no_context_is_left_with_none": "cuda",
+    "under_compute_sanitizer_a_heap_grows_into_memory_that_is_mapped_already": "cuda",
     "memory_that_the_host_could_not_copy_from_gives_a_fixed_heap": "rocm",
     "a_driver_that_hangs_in_the_probe_gives_a_fixed_heap": "rocm",
 }

@@ -1,6 +1,8 @@
 """Running workloads: what each phase does, and what a run notices."""
 
 import math
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -166,3 +168,15 @@ def test_free_by_other_gives_every_threads_blocks_to_one_other_thread(threads):
     owners = [(thread * stride + shift) % threads for thread in range(threads)]
     assert sorted(owners) == list(range(threads))
     assert not any(owner == thread for thread, owner in enumerate(owners))
+
+
+@pytest.mark.gpu("cuda")
+@pytest.mark.needs("compute-sanitizer")
+@pytest.mark.parametrize("tool", ["memcheck", "synccheck"])
+def test_a_heap_that_grows_is_clean_under_compute_sanitizer(backend, tool):
+    command = [sys.executable, "-m", "rocalloc", "run", "mixed", "--backend", backend]
+    result = subprocess.run(
+        ["compute-sanitizer", "--tool", tool, *command], capture_output=True, text=True, timeout=180
+    )
+    assert result.returncode == 0, result.stdout[:4000] + result.stderr
+    assert "ERROR SUMMARY: 0 errors" in result.stdout

@@ -7,6 +7,7 @@
 #include <map>
 #include <mutex>
 
+#include "memcheck.h"
 #include "vendor.h"
 #include "virtual_range.h"
 
@@ -244,7 +245,9 @@ std::string why_growth_is_unavailable() {
 std::unique_ptr<AddressRange> AddressRange::reserve(std::size_t bytes) {
   const int device = current_device();
   const DeviceScope context(device);
-  return std::make_unique<VirtualRange<VirtualMemory>>(VirtualMemory(device), bytes);
+  auto range = std::make_unique<VirtualRange<VirtualMemory>>(VirtualMemory(device), bytes);
+  if (!is_under_compute_sanitizer()) return range;
+  return map_ahead_for_memcheck(std::move(range), bytes);
 }
 
 }  // namespace rocalloc::detail::runtime

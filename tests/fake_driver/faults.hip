@@ -1,5 +1,6 @@
 // The real HostHeap and a vendor's real runtime, over a driver that fails each call in turn.
 // Kernels run in the emulator. The runtime's own cases run here too.
+#include <cstdlib>
 #include <optional>
 #include <set>
 
@@ -247,6 +248,27 @@ TEST_CASE(a_thread_with_no_context_is_left_with_none) {
   options.device = 1;
   HostHeap(options).trim();
   CHECK_EQ(fake::thread().device, fake::kNoDevice);
+}
+
+TEST_CASE(under_compute_sanitizer_a_heap_grows_into_memory_that_is_mapped_already) {
+  if (runtime::backend_name() != std::string("cuda")) SKIP("the tool is CUDA's");
+  setenv("NV_SANITIZER_INJECTION_PORT_BASE", "1", 1);
+  const auto mappings_to_grow = [](u64 limit) {
+    HostHeap owner(on_device_zero(0, limit));
+    std::atomic<int> mappings{0};
+    fake::before(fake::kSetAccessCall, [&] { ++mappings; });
+    Blocks blocks = allocate(owner, 3, 5 * MiB);
+    fake::before(fake::kSetAccessCall, {});
+    CHECK(owner.stats().host_calls > 0);
+    free_all(owner, blocks);
+    CHECK(owner.trim() >= 15 * MiB);
+    return mappings.load();
+  };
+  CHECK_EQ(mappings_to_grow(64 * MiB), 0);
+  CHECK(mappings_to_grow(fake::kDeviceBytes / 4 * 3) > 0);
+  CHECK_EQ(fake::complaints(), "");
+  fail_set_up_and_close([] { return HostHeap(on_device_zero(6 * MiB, 16 * MiB)); });
+  unsetenv("NV_SANITIZER_INJECTION_PORT_BASE");
 }
 
 TEST_CASE(memory_that_the_host_could_not_copy_from_gives_a_fixed_heap) {
