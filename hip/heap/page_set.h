@@ -23,7 +23,9 @@ class PageSet {
 
   // `bits` are those of the word that holds `page`.
   ROCALLOC_DEVICE void insert_bits(u32 page, u64 bits) const {
-    if (hw::fetch_or<relaxed, device_scope>(leaf(page), bits) == 0) summarise(page, page + 1);
+    if (hw::fetch_or<relaxed, device_scope>(leaf(page), bits) != 0) return;
+    release_leaves();
+    hw::post_or<device_scope>(summary(page), summary_bit(page));
   }
 
   ROCALLOC_DEVICE void insert_run(u32 first, u32 count) const {
@@ -33,7 +35,12 @@ class PageSet {
     for (u32 page = first; page < end; page = next_word_start(page)) {
       hw::post_or<device_scope>(leaf(page), bits_in_word(page, end - page));
     }
-    summarise(first, end);
+    release_leaves();
+    ROCALLOC_NO_UNROLL
+    for (u32 word = first / kWordBits; word < words_for(end); word = next_word_start(word)) {
+      hw::post_or<device_scope>(summary(word * kWordBits),
+                                bits_in_word(word, words_for(end) - word));
+    }
   }
 
   // The caller has fenced, to release the slab's state to remove.
@@ -58,7 +65,7 @@ class PageSet {
 
   // Takes a word that was seen empty out of the summary. False if it had filled meanwhile.
   ROCALLOC_DEVICE bool prune(u32 page) const {
-    // Acquires from summarise: clear, then look again.
+    // Acquires from release_leaves: clear, then look again.
     hw::fetch_and<acquire, device_scope>(summary(page), ~summary_bit(page));
     if (peek(leaf(page)) == 0) return true;
     hw::post_or<device_scope>(summary(page), summary_bit(page));
@@ -105,15 +112,8 @@ class PageSet {
   }
   ROCALLOC_DEVICE static u64 summary_bit(u32 page) { return bit_in_word(page / kWordBits); }
 
-  ROCALLOC_DEVICE void summarise(u32 first, u32 end) const {
-    // Releases the leaves to prune.
-    hw::fence<release, device_scope>();
-    ROCALLOC_NO_UNROLL
-    for (u32 word = first / kWordBits; word < words_for(end); word = next_word_start(word)) {
-      hw::post_or<device_scope>(summary(word * kWordBits),
-                                bits_in_word(word, words_for(end) - word));
-    }
-  }
+  // Releases the leaves to prune. Their summary bits are set after it.
+  ROCALLOC_DEVICE static void release_leaves() { hw::fence<release, device_scope>(); }
 
   Handle heap_;
   u32 start_;
