@@ -34,10 +34,13 @@ def test_an_install_runs_a_shipped_workload_from_any_folder(source, tmp_path):
     shutil.copytree(REPOSITORY, checkout, ignore=skipped)
     subprocess.run([*PIP, "install", *OFFLINE, "--target", site, source(checkout)], check=True)
     elsewhere.mkdir()
+    # The dependencies may be found through PYTHONPATH, but the checkout must not be.
+    folders = os.environ["PYTHONPATH"].split(os.pathsep)
+    inherited = [folder for folder in folders if not Path(folder, "rocalloc").exists()]
 
     def rocalloc(*arguments):
         command = [site / "bin" / "rocalloc", *arguments]
-        environment = {**os.environ, "PYTHONPATH": str(site)}
+        environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(site), *inherited])}
         return subprocess.check_output(command, env=environment, cwd=elsewhere, text=True)
 
     options = "--threads", "100", "--backend", "cpu", "--report", "page.html", "--json"
