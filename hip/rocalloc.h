@@ -104,8 +104,16 @@ class Heap {
   }
 
   ROCALLOC_DEVICE void release(detail::u64 mask, void* block) const {
-    if (heap().is_checked()) block = detail::checked::retire(heap(), mask, block);
-    detail::release_block(heap(), mask, block);
+    using namespace detail;
+    Handover first;
+    // As in malloc, the test for checks shares the fast path's branch, and so costs nothing.
+    if (hw::is_whole_wave(mask) && !heap().is_checked()) {
+      first = Handover(heap(), whole_wave(), block);
+    } else {
+      if (heap().is_checked()) block = checked::retire(heap(), mask, block);
+      first = Handover(heap(), mask, block);
+    }
+    release_block(heap(), mask, block, first);
   }
 
   // Whole granules would reach into a checked block's guard.

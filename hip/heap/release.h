@@ -42,11 +42,14 @@ ROCALLOC_DEVICE u32 mark_chunk(Handle heap, u64 mask, u32 page, u32 chunk) {
 
 // The first step of a free.
 struct Handover {
+  u32 page;  // kNoPage for null
   PageEntry entry;
   u64 chunk_lanes;
 
-  // `page` is kNoPage for null. Nothing parts the load from the fence, so they share one wait.
-  ROCALLOC_DEVICE Handover(Handle heap, u64 mask, u32 page) {
+  Handover() = default;
+  // Nothing parts the load from the fence, so they share one wait.
+  ROCALLOC_DEVICE Handover(Handle heap, u64 mask, const void* block)
+      : page(block != nullptr ? heap.page_of(block) : kNoPage) {
     hw::note_read(heap.entry(page), sizeof(u32));
     gpu::sync_lanes(mask);  // one lane's atomic may free another's chunk
     // The ballot waits for this, so it is as good as read before the sync.
@@ -57,10 +60,9 @@ struct Handover {
   }
 };
 
-ROCALLOC_DEVICE void release_block(Handle heap, u64 mask, const void* block) {
-  const u32 page = block != nullptr ? heap.page_of(block) : kNoPage;
-  const auto [entry, chunk_lanes] =
-      hw::is_whole_wave(mask) ? Handover(heap, whole_wave(), page) : Handover(heap, mask, page);
+ROCALLOC_DEVICE void release_block(Handle heap, u64 mask, const void* block,
+                                   const Handover& first) {
+  const auto [page, entry, chunk_lanes] = first;
   const u32 slab = page - entry.page_in_slab();
   const u32 chunk = entry.chunk_at(reinterpret_cast<uptr>(block) % kPageBytes);
   u32 freed = 0;
