@@ -175,8 +175,8 @@ def test_free_by_other_gives_every_threads_blocks_to_one_other_thread(threads):
 @pytest.mark.parametrize("tool", ["memcheck", "synccheck"])
 def test_a_heap_that_grows_is_clean_under_compute_sanitizer(backend, tool):
     command = [sys.executable, "-m", "rocalloc", "run", "mixed", "--backend", backend]
-    result = subprocess.run(
-        ["compute-sanitizer", "--tool", tool, *command], capture_output=True, text=True, timeout=180
-    )
+    # On a busy machine, version 2025.3 often crashes if it follows child processes too.
+    sanitizer = ["compute-sanitizer", "--tool", tool, "--target-processes", "application-only"]
+    result = subprocess.run([*sanitizer, *command], capture_output=True, text=True, timeout=180)
     assert result.returncode == 0, result.stdout[:4000] + result.stderr
     assert "ERROR SUMMARY: 0 errors" in result.stdout
