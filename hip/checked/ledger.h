@@ -110,11 +110,18 @@ ROCALLOC_DEVICE u64* long_size_of(Handle heap, u64 offset) {
 }
 
 ROCALLOC_DEVICE u64 size_of(Handle heap, u64 offset, Record record) {
-  return record.is_long() ? peek(long_size_of(heap, offset)) : record.short_size();
+  if (!record.is_long()) return record.short_size();
+  // Acquires from record_live_block.
+  hw::fence<acquire, device_scope>();
+  return peek(long_size_of(heap, offset));
 }
 
 ROCALLOC_DEVICE void record_live_block(Handle heap, u64 offset, u64 size) {
-  if (size >= Record::kLong) hw::store<relaxed, device_scope>(long_size_of(heap, offset), size);
+  if (size >= Record::kLong) {
+    hw::store<relaxed, device_scope>(long_size_of(heap, offset), size);
+    // Releases the size to size_of, even if the user passes the block on with no fence.
+    hw::fence<release, device_scope>();
+  }
   hw::store_short<device_scope>(
       record_of(heap, offset), static_cast<u16>(Record::kLive | smaller<u64>(size, Record::kLong)));
 }

@@ -67,6 +67,18 @@ __global__ void take_steps(Heap heap, Step* steps, u32 count) {
   if (step.act == Act::poke) *pointer = 0;
 }
 
+// One thread leaves a new block in words[0], and another its size in words[1].
+__global__ void pass_on_with_no_fence(Heap heap, u64 size, u64* words) {
+  using namespace rocalloc::detail;
+  if (blockIdx.x == 0) {
+    hw::store<relaxed, device_scope>(words, reinterpret_cast<u64>(heap.malloc(size)));
+    return;
+  }
+  u64 block = 0;
+  while ((block = hw::load<relaxed, device_scope>(words)) == 0) hw::sleep(16);
+  words[1] = heap.usable_size(reinterpret_cast<void*>(block));
+}
+
 // Step i is taken by thread i % 64 of block i / 64.
 std::vector<u64> take(const HostHeap& owner, const std::vector<Step>& steps) {
   const check::Buffer<Step> buffer(steps);
@@ -454,6 +466,19 @@ TEST_CASE(long_blocks_that_share_a_page_keep_their_own_sizes) {
   const std::vector<u64> sizes = take_each(owner, Act::measure, blocks);
   for (u64 i = 0; i < steps.size(); ++i) CHECK_EQ(sizes[i], steps[i].size);
   take_each(owner, Act::free, blocks);
+  expect_empty(owner);
+}
+
+TEST_CASE(a_block_passed_on_with_no_fence_never_has_an_older_blocks_size) {
+  [[maybe_unused]] const OrderChecked order;
+  const HostHeap owner = checked_heap(4 * MiB);  // small, so that addresses come round again
+  for (u64 size = 270000; size < 270080; ++size) {
+    const check::Buffer<u64> words(2);
+    hipLaunchKernelGGL(pass_on_with_no_fence, 2, 1, 0, 0, owner.heap(), size, words.data());
+    const std::vector<u64> seen = words.to_host();
+    CHECK(seen[1] == 0 || seen[1] == size);
+    take(owner, Act::free, seen[0]);
+  }
   expect_empty(owner);
 }
 
