@@ -67,6 +67,7 @@ ROCALLOC_DEVICE W update(W* address, W value) {
   W old;
   if constexpr (sizeof(W) == 2) {
     // PTX has no AND of 16 bits. Like LLVM, use the whole word's, with ones for the other half.
+    // PTX's model is silent on a store to that half meanwhile, so a test checks it on the device.
     static_assert(kind == Update::bit_and);
     const uptr bits = reinterpret_cast<uptr>(address);
     const u32 shift = bits % sizeof(u32) * 8;

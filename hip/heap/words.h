@@ -9,6 +9,7 @@ namespace rocalloc::detail {
 
 // Counted in 8 bits. A multiple of four, so that a slab of 4 KiB chunks ends with a whole wave.
 constexpr u32 kMaxSlabPages = 252;
+static_assert(kMaxSlabPages < 1u << 8);
 constexpr u32 kMaxSlabChunks = 16384;
 // Page 0 always holds metadata.
 constexpr u32 kNoPage = 0;

@@ -38,7 +38,8 @@ inline std::unique_ptr<AddressRange> map_ahead_for_memcheck(std::unique_ptr<Addr
   if (bytes <= most && range->map(0, bytes)) return std::make_unique<MappedRange>(std::move(range));
   std::fprintf(stderr,
                "rocalloc: warning: memcheck will report false errors if this heap grows. To avoid "
-               "them, give it a limit below %zu MiB, half of the device's free memory\n",
+               "them, give it a limit that the driver can map, below %zu MiB: half of the "
+               "device's free memory\n",
                most >> 20);
   return range;
 }
