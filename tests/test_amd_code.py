@@ -107,7 +107,7 @@ def required_steps(arch, operation, order, scope):
 @pytest.mark.parametrize("arch", MODEL)
 def test_atomics_and_fences_follow_the_memory_model(arch):
     kernels = compile_kernels("orders.hip", arch)
-    assert len(kernels) == 30
+    assert len(kernels) == 32
     for name, kernel in kernels.items():
-        operation, order, scope = re.fullmatch(r"([a-z]+)_(\w+)_([a-z]+)", name).groups()
+        operation, order, scope = re.fullmatch(r"([a-z]+)\d*_(\w+)_([a-z]+)", name).groups()
         assert ordering_steps(kernel) == required_steps(arch, operation, order, scope), name

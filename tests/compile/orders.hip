@@ -7,7 +7,7 @@ using namespace rocalloc::detail;
 // The atomic word is at byte offset 1024, and the load after it at 2048.
 #define KERNEL(name, order, scope, operation)                        \
   extern "C" __global__ void name##_##order##_##scope(u32* memory) { \
-    constexpr Order kOrder = order;                                  \
+    [[maybe_unused]] constexpr Order kOrder = order;                 \
     constexpr Scope kScope = scope##_scope;                          \
     u32* const own = memory + hw::thread_id().thread.x * 1024;       \
     [[maybe_unused]] u32* const word = own + 256;                    \
@@ -37,3 +37,6 @@ ORDERED(add, ADD)
 BOTH_SCOPES(swap, relaxed, SWAP)
 ORDERED(swap, SWAP)
 ORDERED(fence, FENCE)
+
+KERNEL(load16, relaxed, device, hw::load_short<kScope>(reinterpret_cast<u16*>(word)))
+KERNEL(store16, relaxed, device, (hw::store_short<kScope>(reinterpret_cast<u16*>(word), 2), 0))
