@@ -3,6 +3,7 @@
 import json
 import os
 import tempfile
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -68,7 +69,7 @@ class Builder:
     """One back end, set of architectures and source tree.
 
     `flags` go to every compile and link, the library's own included. `progress` is told the name
-    of each file or folder that has to be compiled.
+    of each file or folder that has to be compiled, from any thread but one call at a time.
     """
 
     def __init__(
@@ -86,6 +87,7 @@ class Builder:
         self.root = (root or include_dir()).resolve()
         self._flags = (*(f for arch in self.archs for f in configs.target(arch).flags), *flags)
         self._progress = progress
+        self._progress_lock = threading.Lock()
 
     def sources(self, *groups: str) -> list[Path]:
         """The files in these groups of sources.json."""
@@ -140,7 +142,7 @@ class Builder:
         with tempfile.TemporaryDirectory() as scratch:
             own = Path(scratch, "program.o")
             # First, so that a mistake in it is reported before a wait for the library.
-            self._progress(source.name)
+            self._announce(source.name)
             command = [*own_flags, f"-I{self.root}", "-c", source.absolute(), "-o", own]
             warnings = self.compiler.run(command, f"compile {source}")
             objects = self._objects(self._units(self.sources("common", self.backend)))
@@ -181,8 +183,12 @@ class Builder:
             batches.setdefault(source.parent if is_shared else source, []).append(source)
         return batches.values()
 
+    def _announce(self, name: str) -> None:
+        with self._progress_lock:
+            self._progress(name)
+
     def _compile(self, unit: _Unit, output: Path) -> None:
-        self._progress(unit.path.name)
+        self._announce(unit.path.name)
         source = unit.path
         if len(unit.sources) > 1:
             source = output.with_name(f"{unit.path.name}.cpp")

@@ -2,9 +2,11 @@
 
 import ctypes
 import json
+import os
 import shutil
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -119,6 +121,19 @@ def test_processes_that_fill_the_cache_at_once_share_the_work(root, cache):
     lines = [line for process in processes for line in process.communicate()[0].split()]
     assert sorted(lines) == ["1"] * 4 + ["first.hip", "second.cpp"]
     assert len(list((cache / "lib").iterdir())) == 1
+
+
+def test_progress_is_told_one_name_at_a_time(root, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda process: {0, 1})
+    events = []
+
+    def slow_progress(name):
+        events.append("enter")
+        time.sleep(0.2)  # for the other compile to arrive
+        events.append("leave")
+
+    Builder("cpu", root=root, progress=slow_progress).library()
+    assert events == ["enter", "leave"] * 2
 
 
 def test_a_failed_build_shows_the_compilers_message_and_caches_nothing(root, cache):
