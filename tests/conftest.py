@@ -134,6 +134,16 @@ def report_missing_tool(config, name):
     (pytest.fail if config.getoption("require_tools") else pytest.skip)(f"{name} is not installed")
 
 
+def is_installed(program):
+    """To the tests, hipcc is the compiler for AMD. An install for NVIDIA alone has no clang."""
+    if not shutil.which(program):
+        return False
+    try:
+        return program != "hipcc" or bool(find_compiler("hip").version)
+    except UnavailableError:
+        return False
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("slow") and not item.config.getoption("slow"):
         pytest.skip("needs --slow")
@@ -142,7 +152,7 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a GPU")
     for marker in item.iter_markers("needs"):
         for program in marker.args:
-            if not shutil.which(program):
+            if not is_installed(program):
                 report_missing_tool(item.config, program)
 
 
