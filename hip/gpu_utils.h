@@ -19,6 +19,9 @@ using backend::trap;
 
 ROCALLOC_DEVICE bool masks_are_narrow() { return backend::wave_size() <= 32; }
 
+// Whether a wave call takes more instructions if its mask is not known when compiling.
+ROCALLOC_DEVICE bool has_costly_masks() { return backend::is_nvidia(); }
+
 ROCALLOC_DEVICE u32 lanes_in(u64 mask) {
   return masks_are_narrow() ? popcount(u32(mask)) : popcount(mask);
 }

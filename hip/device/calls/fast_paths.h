@@ -1,9 +1,9 @@
 // The part of each public call that is inlined at its call site.
 //
-// It serves a whole wave, whose mask is a constant and so makes wave calls cheap. The test for a
-// checked heap shares the branch on that, and so costs nothing.
+// On AMD it serves any lanes. On NVIDIA it serves a whole wave, whose mask is a constant and so
+// makes wave calls cheap; the test for a checked heap shares the branch on that.
 //
-// On NVIDIA, lanes that call a function with atomics in it are left behind by the rest of their
+// There, lanes that call a function with atomics in it are left behind by the rest of their
 // wave, which then runs the kernel's loop once for each part. So realloc and the containers, whose
 // lanes call at different times, pay for a larger call site that serves any lanes inline.
 #pragma once
@@ -13,8 +13,8 @@
 namespace rocalloc::detail {
 inline namespace ROCALLOC_CALLS {
 
-ROCALLOC_DEVICE bool takes_fast_path(Handle heap, u64 mask) {
-  return hw::is_whole_wave(mask) && !heap.is_checked();
+ROCALLOC_DEVICE bool takes_whole_wave_path(Handle heap, u64 mask) {
+  return hw::has_costly_masks() && hw::is_whole_wave(mask) && !heap.is_checked();
 }
 
 // Carries on from `own`, which is as far as a fast path got.
@@ -37,11 +37,15 @@ ROCALLOC_DEVICE void* pursue_block(Handle heap, u64 mask, BlockRequest request, 
 
 enum class Inline : u8 { whole_wave, any_lanes };
 
+ROCALLOC_DEVICE bool serves_any_lanes(Inline asked) {
+  return asked == Inline::any_lanes || !hw::has_costly_masks();
+}
+
 template <Inline kInline>
 ROCALLOC_DEVICE Pursuit begin_allocation(Handle heap, u64 mask, BlockRequest request) {
-  if (takes_fast_path(heap, mask))
+  if (takes_whole_wave_path(heap, mask))
     return attempt_allocation(heap, whole_wave(), request.size_class());
-  if (kInline == Inline::any_lanes && !heap.is_checked())
+  if (serves_any_lanes(kInline) && !heap.is_checked())
     return attempt_allocation(heap, mask, request.size_class());
   return Pursuit::of(Pursuit::Stage::unbegun, {with_guard(heap, request).size_class()}, 0, {});
 }
@@ -55,7 +59,7 @@ ROCALLOC_DEVICE void* allocate(Handle heap, u64 mask, BlockRequest request) {
 template <Inline kInline = Inline::whole_wave>
 ROCALLOC_DEVICE void deallocate(Handle heap, u64 mask, void* block) {
   PageEntry entry = PageEntry::unread();
-  if (takes_fast_path(heap, mask)) {
+  if (takes_whole_wave_path(heap, mask)) {
     entry = begin_free(heap, whole_wave(), block);
     if (hw::is_whole_wave(gpu::ballot(whole_wave(), entry.is_slab()))) {
       add_room(heap, slab_of(heap, block, entry), mark_chunk(heap, whole_wave(), block, entry));
@@ -65,8 +69,8 @@ ROCALLOC_DEVICE void deallocate(Handle heap, u64 mask, void* block) {
   } else if (heap.is_checked()) {
     block = check_free(heap, mask, block);
   }
-  const SlowFree slow = kInline == Inline::any_lanes ? mark_chunks(heap, mask, block, entry)
-                                                     : free_chunks(heap, mask, block, entry);
+  const SlowFree slow = serves_any_lanes(kInline) ? mark_chunks(heap, mask, block, entry)
+                                                  : free_chunks(heap, mask, block, entry);
   add_room(heap, slab_of(heap, block, slow.entry), slow.freed);
   const u64 run_lanes = gpu::ballot(mask, slow.entry.is_run());
   if (slow.entry.is_run()) free_runs(heap, run_lanes, heap.page_of(block), slow.entry.run_pages());

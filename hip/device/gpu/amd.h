@@ -28,6 +28,7 @@ namespace rocalloc::detail::amd {
 ROCALLOC_DEVICE void announce(u64, Site) {}
 ROCALLOC_DEVICE void announce(Site) {}
 
+ROCALLOC_DEVICE constexpr bool is_nvidia() { return false; }
 constexpr u32 kWaveSize = ROCALLOC_AMD_WAVE_SIZE;
 ROCALLOC_DEVICE constexpr u32 wave_size() { return kWaveSize; }
 
@@ -106,21 +107,27 @@ ROCALLOC_DEVICE W broadcast(u64 mask, W x, Site site) {
   return by_halves(x, [](int half) { return __builtin_amdgcn_readfirstlane(half); });
 }
 
-// AMD has no such instruction, so this makes one pass for each distinct value. It covers all
-// running lanes, not only the mask's: readlane needs a lane number that is the same in all of them.
-template <class W>
-ROCALLOC_DEVICE u64 match_any(u64 mask, W x, Site site) {
-  announce(mask, site);
-  u64 unmatched = vote(true);
-  u64 matches = 0;
+// AMD has no instruction for match_any, so this makes one pass for each distinct value. It covers
+// all running lanes, not only the mask's: readlane needs a lane number that is the same in all of
+// them.
+template <class Lanes, class W>
+ROCALLOC_DEVICE Lanes equal_lanes(W x) {
+  Lanes unmatched = Lanes(vote(true));
+  Lanes matches = 0;
   do {
-    const int lane = int(first_lane(unmatched));
+    const int lane = int(hw::lowest_bit(unmatched));
     const W value = by_halves(x, [=](int half) { return __builtin_amdgcn_readlane(half, lane); });
-    const u64 equal = vote(x == value);
+    const Lanes equal = Lanes(vote(x == value));
     if (x == value) matches = equal;
     unmatched &= ~equal;
   } while (unmatched);
-  return matches & mask;
+  return matches;
+}
+
+template <class W>
+ROCALLOC_DEVICE u64 match_any(u64 mask, W x, Site site) {
+  announce(mask, site);
+  return (wave_size() == 32 ? equal_lanes<u32>(x) : equal_lanes<u64>(x)) & mask;
 }
 
 }  // namespace rocalloc::detail::amd

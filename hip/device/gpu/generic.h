@@ -5,6 +5,7 @@
 
 namespace rocalloc::detail::generic {
 
+inline bool is_nvidia() { return false; }
 inline u32 wave_size() { return 1; }
 inline u32 lane_id() { return 0; }
 inline u32 rank_in(u64) { return 0; }
