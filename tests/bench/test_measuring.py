@@ -11,6 +11,7 @@ from rocalloc.bench.rows import GROUPS, select_rows
 from rocalloc.build import Builder
 
 FAULTY_ADAPTER = Path(__file__).with_name("faulty_adapter.h")
+PLAIN_ADAPTER = Path(__file__).with_name("plain_adapter.h")
 
 
 def measure(cli, backend, *arguments):
@@ -101,6 +102,26 @@ def test_every_aging_row_is_measured(cli, backend):
     assert figure(document, "large-beside-small", "1 GiB, no limit: served") == 100
     assert figure(document, "hopeless", "more than is free: refused") == 100
     assert figure(document, "nearly-full", "to 64 KiB at 80%: longest call") > 0
+
+
+def test_an_adapter_runs_the_aging_rows_of_a_fixed_heap_under_the_same_names(cli):
+    document = measure(cli, "cpu", "aging", "--adapter", PLAIN_ADAPTER)
+    own, other = (pick(document, allocator=name) for name in ("rocalloc", "plain_adapter"))
+    rows = {"scratch", "large-beside-small", "hopeless", "nearly-full", "survivors", "equal-blocks"}
+    assert {m["row"] for m in other} == rows
+    own_keys, other_keys = (
+        {(m["row"], m["metric"], m["unit"], m["threads"]) for m in each} for each in (own, other)
+    )
+    assert other_keys < own_keys
+    assert {m["row"] for m in other if m["note"]} == {"scratch", "survivors"}
+    assert not any(m["note"] for m in own)
+
+    # It refuses over a 32nd of its heap, aborts if it is given null, and never frees.
+    served = {m["metric"]: m["median"] for m in other if m["metric"].endswith("served")}
+    assert served == {"256 MiB of 1 GiB, fixed: served": 0, "16 MiB of 1 GiB, fixed: served": 100}
+    assert figure(document, "hopeless", "more than is free: refused", "plain_adapter") == 100
+    assert figure(document, "nearly-full", "to 64 KiB at 80%: nulls", "plain_adapter") > 0
+    assert figure(document, "survivors", "4 KiB, then 1 KiB: share", "plain_adapter") == 0
 
 
 @pytest.mark.one_mode

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <type_traits>
+#include <utility>
 
 #include "../../device/gpu/splitmix.h"
 #include "../../rocalloc_host.h"
@@ -32,35 +34,59 @@ class AgingScale {
   u64 divisor_;
 };
 
-class AgingHeap {
+// A heap's Owner is HostHeap or an adapter.
+template <class Owner>
+constexpr bool kIsRocalloc = std::is_same_v<Owner, HostHeap>;
+
+// What an Owner is made from. An adapter's heap cannot grow, so it starts at the limit.
+template <class Owner>
+auto sizing_for([[maybe_unused]] std::size_t initial, std::size_t limit) {
+  if constexpr (kIsRocalloc<Owner>) {
+    Options options;
+    options.initial = initial;
+    options.limit = limit;
+    return options;
+  } else {
+    return limit;
+  }
+}
+
+struct AgingOutcome : AgingTally {
+  double kernel_ms;
+  double longest_call_ms;
+};
+
+template <class Owner>
+class AgingHeapOf {
+  using DeviceHeap = decltype(std::declval<Owner&>().heap());
+
  public:
-  struct Outcome : AgingTally {
-    double kernel_ms;
-    double longest_call_ms;
-  };
+  static AgingHeapOf growing(std::size_t limit = Options::kDeviceMemory) { return {0, limit}; }
+  static AgingHeapOf fixed(std::size_t bytes) { return {bytes, bytes}; }
 
-  static AgingHeap growing(std::size_t limit = Options::kDeviceMemory) { return {0, limit}; }
-  static AgingHeap fixed(std::size_t bytes) { return {bytes, bytes}; }
-
-  const HostHeap& owner() const { return owner_; }
+  const Owner& owner() const { return owner_; }
   u64 committed_bytes() const { return owner_.stats().committed_bytes; }
   // As asked for, between kernels, in holdings.
   u64 live_bytes() const { return live_bytes_; }
   u64 peak_live_bytes() const { return peak_live_bytes_; }
 
   // These do not wait. Only one Scratch may run at a time.
-  void start(const Turnover& work, hipStream_t stream) { start_kernel(turn_over, stream, work); }
-  void start(const Resizing& work, hipStream_t stream) {
-    start_kernel(resize_blocks, stream, work);
+  void start(const Turnover& work, hipStream_t stream) {
+    start_kernel(turn_over<DeviceHeap>, stream, work);
   }
-  void start(const Stacks& work, hipStream_t stream) { start_kernel(push_and_pop, stream, work); }
+  void start(const Resizing& work, hipStream_t stream) {
+    start_kernel(resize_blocks<DeviceHeap>, stream, work);
+  }
+  void start(const Stacks& work, hipStream_t stream) {
+    start_kernel(push_and_pop<DeviceHeap>, stream, work);
+  }
   void start(const Scratch& work, hipStream_t stream) {
     require(hipMemsetAsync(signals_.get(), 0, sizeof(ScratchSignals), stream), "a memset");
-    start_kernel(use_scratch, stream, work, signals_.get());
+    start_kernel(use_scratch<DeviceHeap>, stream, work, signals_.get());
   }
 
   // Waits for the kernels, and gives what they have counted since the last call.
-  Outcome collect() {
+  AgingOutcome collect() {
     require(hipGetLastError(), "the launch");
     require(hipDeviceSynchronize(), "the kernel");
     AgingTally tally{};
@@ -72,30 +98,25 @@ class AgingHeap {
   }
 
   template <class Work>
-  Outcome run(const Work& work) {
+  AgingOutcome run(const Work& work) {
     Event before;
     Event after;
     before.record();
     start(work, nullptr);
     after.record();
-    Outcome outcome = collect();
+    AgingOutcome outcome = collect();
     outcome.kernel_ms = after.microseconds_since(before) / 1e3;
     return outcome;
   }
 
  private:
-  static Options options_for(std::size_t initial, std::size_t limit) {
-    Options options;
-    options.initial = initial;
-    options.limit = limit;
-    return options;
-  }
-
-  AgingHeap(std::size_t initial, std::size_t limit) : owner_(options_for(initial, limit)) {
+  AgingHeapOf(std::size_t initial, std::size_t limit) : owner_(sizing_for<Owner>(initial, limit)) {
     // A launch with no members loads a kernel, so that no time includes that.
     run(Turnover{});
-    run(Resizing{});
-    run(Stacks{});
+    if constexpr (kIsRocalloc<Owner>) {
+      run(Resizing{});
+      run(Stacks{});
+    }
     run(Scratch{});
   }
 
@@ -107,14 +128,16 @@ class AgingHeap {
     hipLaunchKernelGGL(kernel, grid, block, 0, stream, owner_.heap(), work, more..., tally_.get());
   }
 
-  HostHeap owner_;
+  Owner owner_;
   runtime::DevicePtr<AgingTally> tally_ = zeroed_array<AgingTally>(1);
   runtime::DevicePtr<ScratchSignals> signals_ = zeroed_array<ScratchSignals>(1);
   double ticks_per_second_ =
-      static_cast<double>(runtime::device_info(owner_.device()).clock_ticks_per_second);
+      static_cast<double>(runtime::device_info(runtime::current_device()).clock_ticks_per_second);
   u64 live_bytes_ = 0;
   u64 peak_live_bytes_ = 0;
 };
+
+using AgingHeap = AgingHeapOf<HostHeap>;
 
 // Phases that each allocate one range of sizes, and leave survivors among the later ones' blocks.
 class Phases {

@@ -1,6 +1,8 @@
 // The kernels of the `aging` rows and of `soak`: what long-lived programs do to a heap.
 #pragma once
 
+#include <type_traits>
+
 #include "../../rocalloc.h"
 #include "kernels.h"
 
@@ -41,6 +43,12 @@ ROCALLOC_DEVICE void raise_to(u64& counter, u64 value) {
   if (value != 0) hw::fetch_max<relaxed, device_scope>(&counter, value);
 }
 
+// An adapter is never given null. rocalloc's free makes that test itself.
+template <class DeviceHeap>
+ROCALLOC_DEVICE void free_unless_null(DeviceHeap& heap, void* block) {
+  if (std::is_same_v<DeviceHeap, Heap> || block != nullptr) heap.free(block);
+}
+
 // What a member keeps between kernels: a block, or a list of them.
 struct Holding {
   void* block;
@@ -59,7 +67,8 @@ struct Turnover {
   bool times_calls = false;
 };
 
-static __global__ void turn_over(Heap heap, Turnover work, AgingTally* tally) {
+template <class DeviceHeap>
+__global__ void turn_over(DeviceHeap heap, Turnover work, AgingTally* tally) {
   if (!work.crowd.takes_part()) return;
   const u32 member = work.crowd.member();
   Holding held = work.holdings[member];
@@ -120,8 +129,9 @@ ROCALLOC_DEVICE void wait_until_busy(const Scratch& work, ScratchSignals* signal
   }
 }
 
-static __global__ void use_scratch(Heap heap, Scratch work, ScratchSignals* signals,
-                                   AgingTally* tally) {
+template <class DeviceHeap>
+__global__ void use_scratch(DeviceHeap heap, Scratch work, ScratchSignals* signals,
+                            AgingTally* tally) {
   if (!work.crowd.takes_part()) return;
   // The rest of its wave sits out, since lanes in lockstep would wait with it.
   if (work.large_bytes != 0 && thread_number() < Scratch::kWidestWave) {
@@ -132,7 +142,7 @@ static __global__ void use_scratch(Heap heap, Scratch work, ScratchSignals* sign
     raise_to(tally->longest_call_ticks, hw::clock_ticks() - start);
     add_to(tally->large_blocks, block != nullptr ? 1 : 0);
     hw::store<relaxed, device_scope>(&signals->answered, 1);
-    heap.free(block);
+    free_unless_null(heap, block);
     return;
   }
   const bool watches = work.large_bytes != 0 && work.ends_with_answer;
@@ -145,7 +155,7 @@ static __global__ void use_scratch(Heap heap, Scratch work, ScratchSignals* sign
     } else {
       *static_cast<u32*>(block) = round;
     }
-    heap.free(block);
+    free_unless_null(heap, block);
     if (round == busy_round) hw::fetch_add<relaxed, device_scope>(&signals->busy_members, 1);
     if (watches && round % 8 == 0 && hw::load<relaxed, device_scope>(&signals->answered)) return;
   }
@@ -159,7 +169,8 @@ struct Resizing {
   u32 steps;
 };
 
-static __global__ void resize_blocks(Heap heap, Resizing work, AgingTally* tally) {
+template <class DeviceHeap>
+__global__ void resize_blocks(DeviceHeap heap, Resizing work, AgingTally* tally) {
   if (!work.crowd.takes_part()) return;
   const long long stride = static_cast<long long>(work.to - work.from) / work.steps;
   char* block = nullptr;
@@ -187,7 +198,8 @@ struct Stacks {
   u32 step;
 };
 
-static __global__ void push_and_pop(Heap heap, Stacks work, AgingTally* tally) {
+template <class DeviceHeap>
+__global__ void push_and_pop(DeviceHeap heap, Stacks work, AgingTally* tally) {
   if (!work.crowd.takes_part()) return;
   const u32 member = work.crowd.member();
   const u32 phase = (member * 7 + work.step * 3) % 64;

@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "aging_common_rows.h"
 #include "options.h"
 #include "sweeps.h"
 
@@ -150,8 +151,9 @@ inline int run_program(int argc, char** argv, const std::vector<Row>& rows,
 // The whole of the program for a user's allocator.
 template <class Adapter>
 int run_adapter(int argc, char** argv) {
-  return run_program(argc, argv, common_rows(),
-                     {{"adapter", kAdapter, open_arena<ArenaOf<Adapter>>}});
+  std::vector<Row> rows = common_rows();
+  for (const Row& row : adapter_aging_rows<Adapter>()) rows.push_back(row);
+  return run_program(argc, argv, rows, {{"adapter", kAdapter, open_arena<ArenaOf<Adapter>>}});
 }
 
 }  // namespace rocalloc::detail::bench

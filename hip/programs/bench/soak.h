@@ -36,7 +36,7 @@ class Soak {
       heap_.start(phases_.replace(Sizes::log_uniform(smallest, 4 * smallest), seed_), drift_.get());
       heap_.start(scratch(step), scratch_.get());
       heap_.start(turnover_of_runs(), runs_.get());
-      const AgingHeap::Outcome outcome = heap_.collect();
+      const AgingOutcome outcome = heap_.collect();
       trial_.count_faults({outcome.nulls + 1 - outcome.large_blocks, 0, 0});
       longest_large_call_ms_ = std::max(longest_large_call_ms_, outcome.longest_call_ms);
       peak_live_bytes_ = std::max(peak_live_bytes_, heap_.live_bytes() + scratch(step).large_bytes);
