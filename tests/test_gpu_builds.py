@@ -95,6 +95,27 @@ def test_no_checks_makes_the_code_smaller_on_nvidia(cubin, tmp_path):
     assert (tmp_path / "lean").stat().st_size < cubin[0].stat().st_size
 
 
+@pytest.mark.needs("nvcc")
+def test_cudas_own_headers_may_follow_the_compatibility_header(tmp_path):
+    """They declare names that it defines as macros."""
+    compiler, source = find_compiler("cuda"), tmp_path / "both.cu"
+    source.write_text("""
+#include <rocalloc_compat.h>
+#include <any>
+#include <cooperative_groups.h>
+#include <cuda/atomic>
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+__global__ void use_wave_calls(unsigned* words, double* numbers) {
+  words[0] = __ballot(words[1]) + __any(words[2]) + __all(words[3]) + __shfl(words[4], 1);
+  numbers[0] = __shfl_up(numbers[1], 1u) + __shfl_down(numbers[2], 1, 16) + __shfl_xor(1.0f, 2);
+}
+""")
+    flags = [*compiler.compile_flags(source), "-arch=sm_90", f"-I{rocalloc.include_dir()}"]
+    assert compiler.run([*flags, "-c", source, "-o", tmp_path / "both.o"], "compile") == ""
+
+
 @pytest.mark.needs("hipcc")
 def test_hipcc_compiles_with_no_checks(tmp_path):
     compiler, source = find_compiler("hip"), SOURCES / "release.hip"
