@@ -139,6 +139,30 @@ TEST_CASE(a_run_that_has_shrunk_frees_only_what_it_kept) {
   });
 }
 
+TEST_CASE(stragglers_count_after_any_lease_but_a_quick_one_or_one_that_waited_for_growth) {
+  in_one_scene([](Scene& scene) {
+    const Slab older(scene);
+    const auto are_met = [&](u32 lease_microseconds, u32 microseconds_since_growth) {
+      bool result = false;
+      alone([&] {
+        const Handle heap = scene.handle;
+        heap->reply_time = hw::clock_ticks() - heap.ticks(microseconds_since_growth);
+        RefillHints hints(heap, older.slot);
+        hints.history = SlotHistory::of(older.page, kPage, kPage, 0, 0);
+        hints.lease_age = static_cast<u32>(heap.ticks(lease_microseconds));
+        result = meets_stragglers(heap, hints, older.slot);
+      });
+      return result;
+    };
+    CHECK(!are_met(5000, 100000));
+    older.free(0, 8);
+    CHECK(are_met(1000, 100000));
+    CHECK(!are_met(100, 100000));
+    CHECK(!are_met(1000, 1000));
+    CHECK(are_met(5000, 1000));
+  });
+}
+
 TEST_CASE(a_forwarding_lease_has_no_chunks_to_take_or_to_evict) {
   rocalloc::HostHeap owner = driver::fixed_heap(4 * tuning::kBytesPerShard);
   const Handle handle(owner.heap().handle());

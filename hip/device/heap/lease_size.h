@@ -32,6 +32,7 @@ struct RefillHints {
   u32 roomy_slabs;
   u32 slab_end;
   u32 waiting_lanes;  // of all waves
+  u32 lease_age;      // in ticks
 
   ROCALLOC_DEVICE RefillHints(Handle heap, Slot slot)
       : history{peek(heap.history(slot.index()))},
@@ -43,11 +44,40 @@ struct RefillHints {
         ticks_per_microsecond(heap->layout.ticks_per_microsecond),
         roomy_slabs(peek(&heap->roomy_slabs[slot.size_class()])),
         slab_end(peek(&heap->slab_end)),
-        waiting_lanes(at_least_zero(-Lease{peek(heap.slot(slot.index()))}.remaining())) {}
+        waiting_lanes(at_least_zero(-Lease{peek(heap.slot(slot.index()))}.remaining())),
+        lease_age(history.ticks_until(short_clock())) {}
 
   ROCALLOC_DEVICE u32 spare_pages() const { return at_least_zero(committed_pages - used_pages); }
   ROCALLOC_DEVICE u32 pages_below_limit() const { return at_least_zero(usable_pages - used_pages); }
+  // Whether the slot's last lease was used up so soon.
+  ROCALLOC_DEVICE bool went_within(u32 microseconds) const {
+    return history.planned_bytes() != 0 && lease_age < microseconds * ticks_per_microsecond;
+  }
 };
+
+// Where blocks die at different times, a large lease leaves much room that no one else can use. A
+// slab shows that only after a while: until then, short-lived blocks look the same.
+ROCALLOC_DEVICE bool meets_stragglers(Handle heap, const RefillHints& hints, Slot slot) {
+  using namespace tuning;
+  const bool is_frugal = hints.history.frugal_leases() != 0;
+  if (hints.went_within(is_frugal ? kFrugalSlowMicroseconds : kQuickTurnoverMicroseconds)) {
+    return false;
+  }
+  // Not the last slab, where one launch's dead blocks lie beside the next one's live ones.
+  const SlabState older{peek(heap.state(hints.history.older_page()))};
+  // Waves that wait for the host keep their blocks meanwhile.
+  const bool is_growing = short_clock() - static_cast<u32>(peek(&heap->reply_time)) <
+                          kSettlingMicroseconds * hints.ticks_per_microsecond;
+  if (is_growing && hints.went_within(kSlowTurnoverMicroseconds)) return false;
+  return is_frugal || (older.was_last_leased_by(slot) && older.has_stragglers());
+}
+
+// For SlotHistory. It counts down only now and then, so that a few bits outlast a burst of leases.
+ROCALLOC_DEVICE u32 next_frugal_leases(Handle heap, const RefillHints& hints, Slot slot) {
+  if (meets_stragglers(heap, hints, slot)) return SlotHistory::kMaxFrugalLeases;
+  const bool counts = random_below(tuning::kLeasesPerFrugalCount) == 0;
+  return at_least_zero(hints.history.frugal_leases() - counts);
+}
 
 // The fewest pages of which chunks leave no more than an eighth unused.
 ROCALLOC_DEVICE u32 snug_pages(u32 chunk_bytes) {
@@ -81,18 +111,16 @@ ROCALLOC_DEVICE LeasePlan plan_lease(Handle heap, const RefillHints& hints, Slot
   const u32 chunk_bytes = class_size(slot.size_class());
   const u32 spare = hints.spare_pages();
   const u32 last_bytes = hints.history.planned_bytes();
-  const u32 age = hints.history.ticks_until(short_clock());
-  const auto went_within = [&](u32 microseconds) {
-    return last_bytes != 0 && age < microseconds * hints.ticks_per_microsecond;
-  };
   LeasePlan plan{};
+  plan.frugal_leases = next_frugal_leases(heap, hints, slot);
   plan.has_spare_pages = spare != 0;
   const u32 low_parts = lanes == gpu::wave_size() ? kLowPartsForWholeWave : kLowParts;
   plan.is_memory_low = hints.pages_below_limit() * low_parts < hints.usable_pages;
 
   // Is a search for a roomy slab likely to be short? Where large leases go quickly, every shard may
   // be making one. A few slabs in a heap with much room can wait.
-  const bool is_rush = last_bytes >= kLargeLeaseBytes && went_within(kQuickTurnoverMicroseconds);
+  const bool is_rush =
+      last_bytes >= kLargeLeaseBytes && hints.went_within(kQuickTurnoverMicroseconds);
   const u32 left_aside = spare > hints.used_pages ? hints.slab_end / PageSet::kSummaryPages : 0;
   const u32 beyond = at_least_zero(hints.roomy_slabs - left_aside);
   plan.reuses = (is_rush && spare != 0 ? scale_to(hints.per_shard, beyond) : beyond) != 0;
@@ -100,7 +128,7 @@ ROCALLOC_DEVICE LeasePlan plan_lease(Handle heap, const RefillHints& hints, Slot
   // A busy heap that is too small for its slots must grow, or it would pass its few free chunks
   // round for ever.
   if (is_too_small(hints.committed_pages) && hints.committed_pages < hints.usable_pages &&
-      went_within(kQuickTurnoverMicroseconds)) {
+      hints.went_within(kQuickTurnoverMicroseconds)) {
     plan.reuses = false;
   }
 
@@ -121,27 +149,19 @@ ROCALLOC_DEVICE LeasePlan plan_lease(Handle heap, const RefillHints& hints, Slot
   const u32 per_peer = is_leaf             ? hints.per_shard
                        : slot.shard() != 0 ? larger(hints.per_shard, ~0u / kHubShards)
                                            : ~0u;
-  const bool is_proven = slots_hold_little && went_within(kSlowTurnoverMicroseconds);
+  const bool is_proven = slots_hold_little && hints.went_within(kSlowTurnoverMicroseconds);
   u32 affordable =
       scale_to(per_peer, allowance * (is_proven ? gpu::wave_size() : lanes)) / gpu::wave_size();
   if (hints.leased_pages > ceiling && slot.shard() != 0) {
     affordable = smaller(affordable, last_bytes / (is_leaf ? 2 * kPageBytes : kPageBytes));
   }
 
-  // Where blocks die at different times, a large lease leaves much room that no one else can use.
-  // Only a slow lease shows that: after a quick one, short-lived blocks look the same.
-  bool has_stragglers = false;
-  if (!went_within(kSlowTurnoverMicroseconds)) {
-    const SlabState older{peek(heap.state(hints.history.older_page()))};
-    has_stragglers = hints.history.frugal_leases() != 0 ||
-                     (older.was_last_leased_by(slot) && older.has_stragglers());
-  }
-  plan.frugal_leases = has_stragglers ? SlotHistory::kMaxFrugalLeases
-                                      : at_least_zero(hints.history.frugal_leases() - 1);
   const bool is_frugal = plan.frugal_leases != 0 || plan.slots_hold_too_much;
   u32 bytes = last_bytes / 2;
-  if (went_within(is_frugal ? kFrugalSlowMicroseconds : kSlowTurnoverMicroseconds)) bytes *= 2;
-  if (went_within(is_frugal ? kFrugalQuickMicroseconds : kQuickTurnoverMicroseconds)) bytes *= 2;
+  if (hints.went_within(is_frugal ? kFrugalSlowMicroseconds : kSlowTurnoverMicroseconds))
+    bytes *= 2;
+  if (hints.went_within(is_frugal ? kFrugalQuickMicroseconds : kQuickTurnoverMicroseconds))
+    bytes *= 2;
   u32 chunks = lanes;
   if (!is_frugal || lanes == gpu::wave_size()) {
     const u32 per_shard = were_forwarded ? per_peer : hints.per_shard;

@@ -54,14 +54,18 @@ constexpr u32 kTidyingPages = 16;
 constexpr u32 kIdleMicroseconds = 2000;
 
 // A slab is reused ahead of fresh pages once one part in this many is free.
-constexpr u32 kRoomyParts = 4;
+constexpr u32 kRoomyParts = 8;
 // A slab has stragglers if one part in the first number is free, and one in the second still live.
 constexpr u32 kDeadParts = 8;
 constexpr u32 kStragglerParts = 32;
+// For this long after the heap has grown, only a slow lease is trusted to show them.
+constexpr u32 kSettlingMicroseconds = 20000;
+// A slot that has seen them counts down its small leases once in this many, on average.
+constexpr u32 kLeasesPerFrugalCount = 4;
 
 // Where slabs are packed tightly, one is chosen from the lowest that has room and those within one
 // part in this many of the heap above it.
-constexpr u32 kPackingParts = 32;
+constexpr u32 kPackingParts = 256;
 // In a heap that is half full, a short run first looks this far for a hole that it nearly fills.
 constexpr u32 kSnugSearchPages = 32768;
 

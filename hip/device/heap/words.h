@@ -190,7 +190,7 @@ struct SlotHistory {
   ROCALLOC_HOST_DEVICE u32 held_kib() const { return field<24, 14>(bits); }
   // The size that was planned for it, rounded down to a power of two; 0 if there was none.
   ROCALLOC_HOST_DEVICE u32 planned_bytes() const { return 1u << field<38, 5>(bits) & ~1u; }
-  // How many more leases are to be small, since the slot has seen stragglers.
+  // Leases are small while this is above zero, since the slot has seen stragglers.
   ROCALLOC_HOST_DEVICE u32 frugal_leases() const { return field<43, 4>(bits); }
   ROCALLOC_HOST_DEVICE u32 ticks_until(u32 now) const {
     return field<0, kTimeBits>(now / kTicksPerUnit - field<47, kTimeBits>(bits)) * kTicksPerUnit;
