@@ -16,6 +16,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from toolchains import quick_flags
 
 from rocalloc import BuildError, UnavailableError, backends, native
 from rocalloc.build import Builder
@@ -195,7 +196,7 @@ def cli():
 def build_native(source, backend):
     """The program, or the compiler's complaint, so that a broken source is compiled only once."""
     try:
-        return Builder(backend).program(source.stem, [source])
+        return Builder(backend).program(source.stem, [source], flags=quick_flags(backend))
     except BuildError as error:
         return error
 

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from toolchains import SANITIZERS, cuda_include_dir
+from toolchains import SANITIZERS, cuda_include_dir, quick_flags
 
 from rocalloc.build import Builder
 
@@ -38,7 +38,7 @@ def build(vendor, sources, rocm=None, sanitizer=None):
     return Builder("cpu", flags=SANITIZERS.get(sanitizer, ())).program(
         f"{sources[0].stem}-on-{vendor}",
         [*sources, *DRIVERS[vendor]],
-        flags=UNOPTIMISED if sanitizer else (),
+        flags=UNOPTIMISED if sanitizer else quick_flags("cpu"),
         include_dirs=headers,
         # The vendor's runtime comes first, and so takes the place of the emulator's.
         link_flags=["-Wl,--allow-multiple-definition"],

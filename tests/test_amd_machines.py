@@ -1,8 +1,10 @@
 """Python on machines with an AMD GPU, over a stand-in for the HIP runtime."""
 
+import functools
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -18,14 +20,21 @@ LIST_GPUS = "print([(gpu.name, gpu.arch) for gpu in backends.gpus('hip')])"
 COMMAND_LINE = "from rocalloc.cli import main; main()"
 
 
+@functools.cache
+def stand_in_library(headers):
+    flags = ["-shared", "-fPIC", "-D__HIP_PLATFORM_AMD__", "-isystem", headers]
+    flags.append(f"-Wl,-soname={UNUSUAL_NAME}")
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(["c++", *flags, STAND_IN, "-o", "library"], cwd=folder, check=True)
+        return Path(folder, "library").read_bytes()
+
+
 @pytest.fixture
 def machine(tmp_path, missing_tool):
     """Runs Python where the only GPU's driver is `driver`, and ROCm is the stand-in or absent."""
     real, rocm = rocm_runtime(missing_tool), tmp_path / "rocm"
     (rocm / "lib").mkdir(parents=True)
-    flags = ["-shared", "-fPIC", "-D__HIP_PLATFORM_AMD__", "-isystem", real / "include"]
-    flags.append(f"-Wl,-soname={UNUSUAL_NAME}")
-    subprocess.run(["c++", *flags, STAND_IN, "-o", rocm / "lib" / "libamdhip64.so"], check=True)
+    (rocm / "lib" / "libamdhip64.so").write_bytes(stand_in_library(real / "include"))
     (rocm / "bin").mkdir()
     (rocm / "bin" / "hipcc").write_text("#!/bin/sh\necho no compiler after all >&2; exit 1\n")
     (rocm / "bin" / "hipcc").chmod(0o755)

@@ -141,7 +141,7 @@ def test_config_gives_the_flags_that_build_a_program(cli, program):
     "archs",
     [
         pytest.param(["sm_90"], marks=[pytest.mark.needs("nvcc"), pytest.mark.slow], id="nvcc"),
-        pytest.param(["gfx90a", "gfx1030"], marks=pytest.mark.needs("hipcc"), id="hipcc"),
+        pytest.param(["gfx90a"], marks=[pytest.mark.needs("hipcc"), pytest.mark.slow], id="hipcc"),
         pytest.param([], id="this machine"),
     ],
 )

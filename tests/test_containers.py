@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from toolchains import quick_flags
 
 import rocalloc
 from rocalloc import dlpack, native
@@ -26,7 +27,8 @@ class Kernels:
     def __init__(self, backend, exits):
         self.backend, self.exits, self.library = backend, exits, native.library(backend)
         source = Path(__file__).parent / "modules" / "containers.hip"
-        self.module = native.Module(Builder(backend).module("containers", [source]))
+        path = Builder(backend).module("containers", [source], flags=quick_flags(backend))
+        self.module = native.Module(path)
 
     def upload(self, values, dtype=None):
         """A device array, as a framework would offer it."""

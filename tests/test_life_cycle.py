@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
+from toolchains import quick_flags
 
 from rocalloc import native
 from rocalloc.build import Builder
@@ -23,7 +24,7 @@ def expect_clean_end(*command):
 
 
 def endings(backend):
-    return Builder(backend).program("endings", [FOLDER / "endings.hip"])
+    return Builder(backend).program("endings", [FOLDER / "endings.hip"], flags=quick_flags(backend))
 
 
 @pytest.mark.parametrize("way", ["global", "exit", "fork"])

@@ -18,9 +18,14 @@ SANITIZERS = {
     # The check of virtual calls opens pipes, which ThreadSanitizer then reports as races.
     "thread": (
         *("-fsanitize=thread,undefined", "-fno-sanitize=vptr", "-fno-sanitize-recover=all"),
-        *("-g1", "-O1"),
+        *("-g1", "-Og"),
     ),
 }
+
+
+def quick_flags(backend):
+    """For a test's own source. An emulated kernel spends its time in the library anyway."""
+    return ("-Og",) if backend == "cpu" else ()
 
 
 def cuda_toolkit():

@@ -105,7 +105,7 @@ def test_every_aging_row_is_measured(cli, backend):
 
 
 def test_an_adapter_runs_the_aging_rows_of_a_fixed_heap_under_the_same_names(cli):
-    document = measure(cli, "cpu", "aging", "--adapter", PLAIN_ADAPTER)
+    document = measure(cli, "cpu", "aging", "--adapter", PLAIN_ADAPTER, "--flag=-Og")
     own, other = (pick(document, allocator=name) for name in ("rocalloc", "plain_adapter"))
     rows = {"scratch", "large-beside-small", "hopeless", "nearly-full", "survivors", "equal-blocks"}
     assert {m["row"] for m in other} == rows
