@@ -353,6 +353,19 @@ TEST_CASE(the_lanes_of_a_wave_write_to_different_rows_objects) {
   });
 }
 
+TEST_CASE(the_lanes_of_a_wave_write_to_rows_of_different_heaps) {
+  on_each_heap([](HostHeap& owner) {
+    on_each_heap([&](HostHeap& other) {
+      Job<Word> job{std::vector<u32>(kBlockThreads, 50)};
+      HostRows<Word> first(owner, job.count);
+      HostRows<Word> second(other, job.count);
+      launch(write_either, 2 * job.count, first.rows(), second.rows(), 50U);
+      job.expect_packed(first);
+      job.expect_packed(second);
+    });
+  });
+}
+
 TEST_CASE(a_reset_empties_all_the_rows_of_its_heap) {
   on_each_heap([](HostHeap& owner) {
     Job<Word> job{uneven_lengths(100, 200)};

@@ -20,10 +20,23 @@ ROCALLOC_DEVICE Cursor draw(Control* control, u32 cursor, int chunks) {
   return {hw::fetch_add<order, device_scope>(&control->cursors[cursor], Cursor::chunks(-chunks))};
 }
 
+// The lanes here may write to rows of different heaps, and one call serves one heap.
+ROCALLOC_DEVICE Segment* allocate_segment(void* heap) {
+  const BlockRequest request{sizeof(Segment), static_cast<u8>(hw::lowest_bit(kSegmentAlignment))};
+  const u64 handle = reinterpret_cast<uptr>(heap);
+  ROCALLOC_NO_UNROLL
+  for (u64 waiting = gpu::lane_mask();;) {
+    const bool has_turn = gpu::broadcast(waiting, handle) == handle;
+    const u64 mask = gpu::ballot(waiting, has_turn);
+    void* const block = has_turn ? allocate(Handle(heap), mask, request) : nullptr;
+    waiting = gpu::ballot(waiting, !has_turn);
+    if (has_turn) return static_cast<Segment*>(block);
+  }
+}
+
 // The work of the lane that first overdrew the cursor. Other writers wait until it is set.
 ROCALLOC_DEVICE_COLD void replace_segment(Control* control, u32 cursor) {
-  auto* const segment = static_cast<Segment*>(
-      Heap(control->shape.heap).aligned_alloc(kSegmentAlignment, sizeof(Segment)));
+  Segment* const segment = allocate_segment(control->shape.heap);
   if (segment == nullptr) {
     hw::store<relaxed, device_scope>(&control->status.is_out_of_memory, 1);
     return;
