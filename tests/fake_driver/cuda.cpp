@@ -165,6 +165,15 @@ Status cudaHostAlloc(void** pointer, size_t bytes, unsigned) {
 
 Status cudaFreeHost(void* pointer) { return remembered(FAKE_RELEASE(fake::release(pointer))); }
 
+// A stream is an allocation here, so that one that is never destroyed shows as a leak.
+Status cudaStreamCreate(cudaStream_t* stream) {
+  return remembered(FAKE_CALL(fake::allocate(reinterpret_cast<void**>(stream), 1, true)));
+}
+
+Status cudaStreamDestroy(cudaStream_t stream) {
+  return remembered(FAKE_RELEASE(fake::release(stream)));
+}
+
 Status cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind, cudaStream_t) {
   return remembered(FAKE_CALL(fake::copy(to, from, bytes)));
 }

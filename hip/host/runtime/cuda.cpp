@@ -170,6 +170,22 @@ class VirtualMemory {
   CUmemAllocationProp properties_;
 };
 
+// Its work waits for the default stream's kernels, and for no other stream. So would that of
+// cudaStreamPerThread, but once a thread has used that, the exit of a child that it forks crashes
+// in the driver.
+class TemporaryStream {
+ public:
+  TemporaryStream() { ROCALLOC_CALL(StreamCreate, &stream_); }
+  ~TemporaryStream() { succeeded(cudaStreamDestroy(stream_)); }
+  TemporaryStream(const TemporaryStream&) = delete;
+  TemporaryStream& operator=(const TemporaryStream&) = delete;
+
+  cudaStream_t get() const { return stream_; }
+
+ private:
+  cudaStream_t stream_ = nullptr;
+};
+
 }  // namespace
 
 bool has_shut_down() noexcept {
@@ -219,11 +235,11 @@ DeviceScope::DeviceScope(int device) : previous_context_(current_context()) {
 
 DeviceScope::~DeviceScope() { driver().cuCtxSetCurrent(static_cast<CUcontext>(previous_context_)); }
 
-// On the per-thread stream, a copy waits for the default stream's kernels and for no other stream.
 void copy(void* to, const void* from, std::size_t bytes) {
   const OutsideCapture outside;
-  ROCALLOC_CALL(MemcpyAsync, to, from, bytes, cudaMemcpyDefault, cudaStreamPerThread);
-  ROCALLOC_CALL(StreamSynchronize, cudaStreamPerThread);
+  const TemporaryStream stream;
+  ROCALLOC_CALL(MemcpyAsync, to, from, bytes, cudaMemcpyDefault, stream.get());
+  ROCALLOC_CALL(StreamSynchronize, stream.get());
 }
 
 void read(void* to, const void* device_memory, std::size_t bytes, void* stream) {
@@ -235,8 +251,9 @@ void read(void* to, const void* device_memory, std::size_t bytes, void* stream) 
 
 void zero(void* device_memory, std::size_t bytes) {
   const OutsideCapture outside;
-  ROCALLOC_CALL(MemsetAsync, device_memory, 0, bytes, cudaStreamPerThread);
-  ROCALLOC_CALL(StreamSynchronize, cudaStreamPerThread);
+  const TemporaryStream stream;
+  ROCALLOC_CALL(MemsetAsync, device_memory, 0, bytes, stream.get());
+  ROCALLOC_CALL(StreamSynchronize, stream.get());
 }
 
 std::size_t device_bytes_from(const void* pointer) {
