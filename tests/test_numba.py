@@ -16,10 +16,9 @@ import rocalloc
 
 pytest.importorskip("numba_cuda")
 cuda = pytest.importorskip("numba.cuda")
-adapter = pytest.importorskip("rocalloc.adapters.numba")
-
 if Version(version("numba-cuda")) <= Version("0.30.4") and not hasattr(np, "row_stack"):
     pytest.skip("this numba-cuda needs a numpy older than 2.5", allow_module_level=True)
+adapter = pytest.importorskip("rocalloc.adapters.numba")
 
 on_nvidia = pytest.mark.gpu("cuda")
 scale = adapter.declare_call(np.float64, np.int64)
