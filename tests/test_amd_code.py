@@ -26,6 +26,7 @@ ARCHS = ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"]
 SOME_ARCHS = ARCHS if HIPCC else ["gfx942", "gfx1100"]
 # A lane's stack, for the calls of the rare paths.
 MOST_SCRATCH_BYTES = 256
+MOST_VECTOR_REGISTERS = 96  # five waves on each SIMD of gfx942
 
 # From the code-sequence tables of LLVM's AMDGPU memory model: for each scope, the cache
 # instructions of a release and of an acquire, and the bits on each kind of access. For gfx942 the
@@ -87,6 +88,7 @@ def test_malloc_and_free_use_cross_lane_instructions_and_little_scratch(arch):
         assert {"ds_bpermute_b32", "v_readlane_b32", "v_mbcnt_lo_u32_b32"} <= opcodes
         assert kernel.metadata[".wavefront_size"] == configs.target(arch).wave_size
         assert kernel.metadata[".private_segment_fixed_size"] <= MOST_SCRATCH_BYTES
+        assert kernel.metadata[".vgpr_count"] <= MOST_VECTOR_REGISTERS
         assert not kernel.metadata[".uses_dynamic_stack"]
     assert kernels["release"].metadata[".private_segment_fixed_size"] == 0
 

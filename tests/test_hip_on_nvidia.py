@@ -58,7 +58,7 @@ def plain_nvcc(tmp_path, text, *flags):
     ids=["ours first", "theirs first"],
 )
 def test_our_header_steps_aside_in_either_order(includes, flags, tmp_path):
-    plain_nvcc(tmp_path, includes + PROGRAM, "-ptx", *flags)
+    plain_nvcc(tmp_path, includes + "#include <rocalloc.h>\n" + PROGRAM, "-ptx", *flags)
 
 
 def test_plain_nvcc_passes_over_headers_that_are_too_old_for_it(tmp_path):

@@ -56,11 +56,13 @@ ROCALLOC_DEVICE BlockRequest with_guard(Handle heap, BlockRequest request) {
 
 ROCALLOC_DEVICE_COLD char* serve_runs(Handle heap, hw::NarrowMask mask, BlockRequest request) {
   hw::save_callers_registers(serve_runs);
+  heap = heap.uniform();
   return allocate_run(heap, mask, with_guard(heap, request).bytes, pages_for(request.alignment()));
 }
 
 ROCALLOC_DEVICE_COLD void check_allocation(Handle heap, hw::NarrowMask mask, char* block,
                                            usize bytes) {
+  heap = heap.uniform();
   if (runs_checks(heap)) checked::admit(heap, mask, block, bytes);
 }
 
@@ -75,6 +77,7 @@ ROCALLOC_DEVICE_COLD void finish_allocation(Handle heap, hw::NarrowMask mask, Bl
 
 // Returns the block to free: null for a bad pointer.
 ROCALLOC_DEVICE_COLD void* check_free(Handle heap, hw::NarrowMask mask, void* block) {
+  heap = heap.uniform();
   return runs_checks(heap) ? checked::retire(heap, mask, block) : block;
 }
 

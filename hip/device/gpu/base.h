@@ -50,6 +50,13 @@
 #define ROCALLOC_DEVICE_BULKY ROCALLOC_DEVICE
 #endif
 
+// A part of a rare path that is a call only where the whole would take too many registers.
+#ifdef ROCALLOC_AMD
+#define ROCALLOC_DEVICE_COLD_ON_AMD ROCALLOC_DEVICE_COLD
+#else
+#define ROCALLOC_DEVICE_COLD_ON_AMD ROCALLOC_DEVICE
+#endif
+
 #if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
 #define ROCALLOC_DEVICE_PASS 1
 #endif
@@ -116,6 +123,17 @@ ROCALLOC_HOST_DEVICE T opaque(T x) {
   } else {
     asm volatile("" : "+l"(x));
   }
+#endif
+  return x;
+}
+
+// The same value, which must be equal in all running lanes. AMD passes every argument in vector
+// registers; this moves it, and all that is derived from it, to scalar ones.
+ROCALLOC_DEVICE u64 uniform(u64 x) {
+#if defined(ROCALLOC_AMD) && defined(ROCALLOC_DEVICE_PASS)
+  const u32 low = __builtin_amdgcn_readfirstlane(u32(x));
+  const u32 high = __builtin_amdgcn_readfirstlane(u32(x >> 32));
+  x = low | u64{high} << 32;
 #endif
   return x;
 }

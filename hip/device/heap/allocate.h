@@ -107,6 +107,7 @@ ROCALLOC_DEVICE Pursuit redeem_tickets(Handle heap, u64 mask, Lease ticket, u32 
 // Returns once all lanes are done, or some must search. A lane whose slot is of kRunClass gets
 // null.
 ROCALLOC_DEVICE_COLD Pursuit pursue_chunks(Handle heap, hw::NarrowMask mask, Pursuit own) {
+  heap = heap.uniform();
   using Stage = Pursuit::Stage;
   const u32 size_class = own.refill.slot().size_class();
   if (own.is(Stage::unbegun)) {
@@ -148,6 +149,7 @@ ROCALLOC_DEVICE_COLD Pursuit pursue_chunks(Handle heap, hw::NarrowMask mask, Pur
 
 ROCALLOC_DEVICE_COLD Pursuit search_for_chunks(Handle heap, Pursuit own, SearchPolicy* policy) {
   hw::save_callers_registers(search_for_chunks);
+  heap = heap.uniform();
   own.lease = own.refill.search(heap, policy, own.searches_for, own.polls);
   return own;
 }

@@ -88,6 +88,7 @@ ROCALLOC_DEVICE void end_carving(Handle heap, u32 slab, u32 tickets, u32 struck,
 
 // Returns the number of pages that it freed.
 ROCALLOC_DEVICE_COLD u32 carve_slab(Handle heap, u32 slab) {
+  heap = heap.uniform();
   const SlabState state = begin_carving(heap, slab);
   if (!state.is_open()) return 0;
   const u32 chunk_bytes = class_size(state.size_class());
@@ -121,6 +122,7 @@ ROCALLOC_DEVICE_COLD u32 carve_slab(Handle heap, u32 slab) {
 // Inspects up to `most_slabs` of a set, in one lap from a random place, until it has freed `wanted`
 // pages. Lanes that call this at once share the work.
 ROCALLOC_DEVICE_COLD Yield carve_slabs(Handle heap, u32 set, u32 most_slabs, u32 wanted) {
+  heap = heap.uniform();
   u32 end = peek(&heap->slab_end);
   u32 start = random_below(end);
   u32 freed = 0;

@@ -136,6 +136,11 @@ class Handle {
     return Handle(reinterpret_cast<void*>(bits_ | 1u << 4));
   }
 
+  // For the start of a large ROCALLOC_DEVICE_COLD function. The lanes of one call share a heap.
+  ROCALLOC_DEVICE Handle uniform() const {
+    return Handle(reinterpret_cast<void*>(hw::uniform(bits_)));
+  }
+
   ROCALLOC_HOST_DEVICE u32 slots() const { return Slot::of(shards(), 0).index(); }
   // The pages that the tables have room for: a small floating-point number.
   ROCALLOC_HOST_DEVICE u32 table_pages() const {

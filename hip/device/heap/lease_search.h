@@ -24,7 +24,8 @@ struct LeaseRequest {
 };
 
 // Begins the search's visit.
-ROCALLOC_DEVICE LeasePlan begin_lease_search(Handle heap, LeaseRequest request) {
+ROCALLOC_DEVICE_COLD_ON_AMD LeasePlan begin_lease_search(Handle heap, LeaseRequest request) {
+  heap = heap.uniform();
   const RefillHints hints(heap, request.slot());
   const u32 eviction_epoch = peek(&heap->eviction_epoch);
   const u32 epoch = begin_visit(heap);
@@ -55,8 +56,9 @@ ROCALLOC_DEVICE PageRun claim_slab_pages(Handle heap, u32 chunk_bytes, u32 pages
 }
 
 // Keeps the request's tickets, and passes on the rest. `built_pages` is 0 unless the slab is new.
-ROCALLOC_DEVICE void share_lease(Handle heap, LeaseRequest request, LeasePlan plan, Lease lease,
-                                 u32 built_pages) {
+ROCALLOC_DEVICE_COLD_ON_AMD void share_lease(Handle heap, LeaseRequest request, LeasePlan plan,
+                                             Lease lease, u32 built_pages) {
+  heap = heap.uniform();
   const Slot slot = request.slot();
   u32 last_page = Lease{peek(heap.slot(slot.index()))}.page();
   // Releases a new slab, and the last use of its pages, to take_tickets and PageSet::remove.
@@ -92,8 +94,9 @@ struct LeaseFound {
   bool slots_hold_too_much;
 };
 
-// Leaves its visit open. It makes no call, and so can use every register.
+// Leaves its visit open. On NVIDIA it makes no call, and so can use every register.
 ROCALLOC_DEVICE_COLD LeaseFound find_lease(Handle heap, LeaseRequest request) {
+  heap = heap.uniform();
   LeasePlan plan = begin_lease_search(heap, request);
   const auto most = [&] {
     if (plan.is_sparing) return u32{request.lanes};

@@ -55,6 +55,7 @@ ROCALLOC_DEVICE void end_run_search(Handle heap, u32 sought, u32 claimed, bool w
 // then cut up each other's stretches. So long runs whose pages are spoken for are put off.
 ROCALLOC_DEVICE_COLD RunSearch search_runs(Handle heap, hw::NarrowMask mask, u32 pages,
                                            u32 alignment) {
+  heap = heap.uniform();
   const u32 leader = hw::last_lane(mask);
   const bool leads = gpu::lane_id() == leader;
   // A long run that cannot fit must not put off those that can.

@@ -261,6 +261,7 @@ class SearchPolicy {
 // Most calls never come here. Their policy lies untouched on the stack, and takes no registers.
 ROCALLOC_DEVICE_COLD SearchPolicy::Outcome consult(SearchPolicy* policy, Handle heap, Need need,
                                                    u32 polls, SearchPolicy::Past past) {
+  heap = heap.uniform();
   const SearchPolicy::Outcome outcome = policy->step(heap, need, polls, past);
   if (outcome.page != kNoPage) write_run_entry(heap, {outcome.page, need.pages});
   return outcome;

@@ -75,6 +75,7 @@ struct Yield {
 // Evicts up to `most` slots whose slabs start among `pages`, from the slot `first` on and going
 // round. Lanes that call this at once share the work.
 ROCALLOC_DEVICE_COLD Yield evict_slots(Handle heap, Slot first, u32 most, PageRun pages) {
+  heap = heap.uniform();
   bool evicted = false;
   ROCALLOC_NO_UNROLL
   for (u32 next = first.index(); next < first.index() + heap.slots() && most != 0; ++next) {

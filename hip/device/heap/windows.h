@@ -145,6 +145,7 @@ ROCALLOC_DEVICE bool hold_window(Handle heap, PageRun window, bool drains) {
 // True if the window is now the caller's. The caller holds the lock on growth, which had `state`,
 // and this releases it.
 ROCALLOC_DEVICE_COLD bool take_window(Handle heap, GrowthState state, PageRun window, bool drains) {
+  heap = heap.uniform();
   begin_visit(heap);
   bool is_taken = hold_window(heap, window, drains);
   const u32 vacant = next_member(heap, PageSet::kVacantPages, window.first, window.end());
