@@ -71,37 +71,32 @@ ROCALLOC_DEVICE usize live_size(Handle heap, const void* block) {
   return record.is_live() ? size_of(heap, offset, record) : 0;
 }
 
-// Takes a block from its owner and returns its size. Of the lanes that try at once, one succeeds.
-// Any other pointer is reported, and gives 0.
-ROCALLOC_DEVICE usize seize(Handle heap, const char* block) {
+struct Seizure {
+  usize size;           // 0 unless the block was live
+  const char* culprit;  // null if there is nothing to report
+  Kind kind;
+};
+
+// Takes a block from its owner. Of the lanes that try at once, one succeeds.
+ROCALLOC_DEVICE Seizure seize(Handle heap, const char* block) {
   const u64 offset = offset_of(heap, block);
   Record record{};
   if (may_be_block(heap, offset)) {
     record.bits = hw::fetch_and_short<device_scope>(record_of(heap, offset), Record::kLive - 1);
   }
-  usize size = 0;
-  const char* culprit = block;
-  Kind kind = record.bits != 0 ? Kind::double_free : Kind::invalid_free;
-  if (record.is_live()) {
-    size = size_of(heap, offset, record);
-    culprit = find_change_in_guard(block, size);
-    kind = Kind::overflow;
-    // So that the report finds the block.
-    if (culprit != nullptr)
-      hw::post_or<device_scope>(marks_of(heap, line_at(offset)),
-                                Marks::of(0, cell_bit(offset)).bits);
-  } else {
+  if (!record.is_live()) {
     stop_sanitizer_at_bad_free(heap);
+    return {0, block, record.bits != 0 ? Kind::double_free : Kind::invalid_free};
   }
-  if (culprit != nullptr) report(heap, kind, Finder::call, culprit);
-  return size;
+  const usize size = size_of(heap, offset, record);
+  return {size, find_change_in_guard(block, size), Kind::overflow};
 }
 
 // Returns the block to release: null for a bad pointer. The fence of that release passes the
 // pattern and the marks on to reclaim.
 ROCALLOC_DEVICE void* retire(Handle heap, u64 mask, void* pointer) {
   char* const block = static_cast<char*>(pointer);
-  const usize size = block != nullptr ? seize(heap, block) : 0;
+  const auto [size, culprit, kind] = block != nullptr ? seize(heap, block) : Seizure{};
   const u64 first = offset_of(heap, block);
   const usize watched = watched_bytes(first, size);
   if (size != 0) {
@@ -115,6 +110,8 @@ ROCALLOC_DEVICE void* retire(Handle heap, u64 mask, void* pointer) {
   }
   fill_together(mask, block, watched);
   hw::poison(block, padded(size));
+  // After the marks, by which it finds the block.
+  if (culprit != nullptr) report(heap, kind, Finder::call, culprit);
   return size != 0 ? block : nullptr;
 }
 

@@ -57,18 +57,20 @@ ROCALLOC_DEVICE u64 find_block(Handle heap, u64 offset) {
 ROCALLOC_DEVICE void report(Handle heap, Kind kind, Finder finder, const void* address) {
   const u64 index = hw::fetch_add<relaxed, device_scope>(&fault_log(heap)->count, 1);
   if (index >= FaultLog::kCapacity) return;
+  // These go first: holding them through the search would cost every kernel that frees 4 registers.
+  Fault& fault = fault_log(heap)->faults[index];
+  fault.address = reinterpret_cast<uptr>(address);
+  fault.thread = hw::thread_id();
+  fault.finder = finder;
+  fault.kind = kind;
+
   const u64 offset = offset_of(heap, address);
   u64 start = find_block(heap, offset);
   // The first free may not have marked the start yet.
   if (kind == Kind::double_free && start == 0) start = offset;
-
-  Fault& fault = fault_log(heap)->faults[index];
-  fault.address = reinterpret_cast<uptr>(address);
   fault.block = start != 0 ? reinterpret_cast<uptr>(address_at(heap, start)) : 0;
   fault.size = start != 0 ? size_at(heap, start) : 0;
-  fault.thread = hw::thread_id();
-  fault.kind = kind == Kind::double_free && start != offset ? Kind::invalid_free : kind;
-  fault.finder = finder;
+  if (kind == Kind::double_free && start != offset) fault.kind = Kind::invalid_free;
 }
 
 // AddressSanitizer sees accesses, not calls. This one makes it stop with the caller's stack.
