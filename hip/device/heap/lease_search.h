@@ -109,7 +109,7 @@ ROCALLOC_DEVICE_COLD LeaseFound find_lease(Handle heap, LeaseRequest request) {
   for (u32 turn = !plan.reuses; turn <= plan.takes_any_room && lease.bits == 0; ++turn) {
     lease = lease_used_slab(heap, request.slot(), turn == 0 ? Room::plenty : Room::any,
                             request.refills_slot && !request.is_whole_wave && plan.packs_tightly(),
-                            most());
+                            request.only_reuses, most());
   }
   // A lease that a slab's room has cut short goes quickly, which is no reason to double the next.
   if (lease.bits != 0 && plan.packs_tightly())

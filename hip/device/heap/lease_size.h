@@ -194,8 +194,11 @@ ROCALLOC_DEVICE LeasePlan plan_lease(Handle heap, const RefillHints& hints, Slot
   }
   // A whole used slab is too much for a slot that can afford no new one.
   if (!plan.packs_tightly() && plan.slab_pages == 0) plan.reuses = false;
-  // Roomy slabs alone would keep every slab three quarters full, and none would ever empty.
-  if (plan.is_memory_low && lanes != gpu::wave_size()) plan.reuses = false;
+  // Roomy slabs alone would keep every slab three quarters full, and none would ever empty. But
+  // the others have too few chunks each for a crowd.
+  if (plan.is_memory_low && lanes != gpu::wave_size() && hints.waiting_lanes < kCrowdLanes) {
+    plan.reuses = false;
+  }
   return plan;
 }
 

@@ -4,7 +4,7 @@
 //   waiter     the slot was overdrawn already     polls the slot, then takes tickets again
 //   arrival    a slot forwarded it                takes tickets from that slot's parent
 //   refiller   it overdrew the slot               finds a lease, and installs it for all
-//   scavenger  it has waited for a while          looks once for used chunks, for its group alone
+//   scavenger  it has waited for a while          takes used chunks for its own group alone
 //   bypass     it has waited too long             finds a lease for its own group alone
 //
 // No step waits for another lane, since that lane may be in the same wave.
@@ -72,7 +72,7 @@ class Refill {
         heap, {slot().bits, count, has(kWholeWave), has(kWasForwarded), role() == Role::refiller,
                role() == Role::scavenger, is_retry, is_thorough});
     if (role() == Role::scavenger) {
-      become(Role::waiter);
+      if (lease.bits == 0) become(Role::waiter);
       return lease;
     }
     bits_ |= kNeedsAdvice;

@@ -14,11 +14,15 @@ enum class Room : u8 {
 };
 
 // Takes up to `most` available chunks, if the slab is of the slot's class and has such room.
+// Returns a refusal if others keep changing the slab first.
 ROCALLOC_DEVICE Lease try_lease(Handle heap, Slot slot, u32 page, Room room, u32 most) {
   SlabState state{peek(heap.state(page))};
   ROCALLOC_NO_UNROLL
-  while (state.serves(slot.size_class()) &&
-         (room == Room::any ? state.available() != 0 : state.is_roomy())) {
+  for (u32 tries = 0; state.serves(slot.size_class()) &&
+                      (room == Room::any ? state.available() != 0 : state.is_roomy());
+       ++tries) {
+    // A roomy slab has left its set, so no other searcher comes to it.
+    if (room == Room::any && tries == tuning::kLeaseTries) return Lease::refusal();
     const u32 count = smaller(state.available(), most);
     SlabState after{state.bits - count};
     if (!after.is_roomy()) after = after.leased_by(slot);  // else other slots may share the rest
@@ -77,7 +81,10 @@ ROCALLOC_DEVICE void unlist_slab(Handle heap, u32 size_class, u32 page) {
   }
 }
 
-ROCALLOC_DEVICE Lease lease_used_slab(Handle heap, Slot slot, Room room, bool packs, u32 most) {
+// A searcher that `gives_way` leaves a slab that many want to the others, and gets nothing. If all
+// kept trying, those nearest to the cache would win for as long as any more came.
+ROCALLOC_DEVICE Lease lease_used_slab(Handle heap, Slot slot, Room room, bool packs, bool gives_way,
+                                      u32 most) {
   const u32 size_class = slot.size_class();
   const bool takes_any = room == Room::any;
   const u32 set = takes_any ? PageSet::any_room(size_class) : PageSet::roomy(size_class);
@@ -87,8 +94,14 @@ ROCALLOC_DEVICE Lease lease_used_slab(Handle heap, Slot slot, Room room, bool pa
     if (page == kNoPage) return {};
     if (!takes_any && !PageSet(heap, set).remove(page)) continue;
     const Lease lease = try_lease(heap, slot, page, room, most);
-    if (lease.bits != 0) return lease;
-    if (takes_any) unlist_slab(heap, size_class, page);
+    if (lease.is_refusal()) {
+      if (gives_way) return {};
+      packs = false;
+    } else if (lease.bits != 0) {
+      return lease;
+    } else if (takes_any) {
+      unlist_slab(heap, size_class, page);
+    }
   }
 }
 

@@ -66,6 +66,10 @@ constexpr u32 kLeasesPerFrugalCount = 4;
 // Where slabs are packed tightly, one is chosen from the lowest that has room and those within one
 // part in this many of the heap above it.
 constexpr u32 kPackingParts = 256;
+// That is not done while this many lanes wait for the slot, if a roomy slab can serve them.
+constexpr u32 kCrowdLanes = 24;
+// A searcher that loses the race for a slab this many times looks elsewhere.
+constexpr u32 kLeaseTries = 2;
 // In a heap that is half full, a short run first looks this far for a hole that it nearly fills.
 constexpr u32 kSnugSearchPages = 32768;
 
