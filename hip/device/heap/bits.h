@@ -38,6 +38,16 @@ ROCALLOC_HOST_DEVICE u32 trailing_ones(u64 word) {
   return ~word != 0 ? hw::lowest_bit(~word) : kWordBits;
 }
 
+// `word` must have a clear bit.
+ROCALLOC_HOST_DEVICE u32 leading_ones(u64 word) { return kWordBits - 1 - hw::highest_bit(~word); }
+
+// The bits of `word` from which `count` bits in a row are set. count <= 64.
+ROCALLOC_DEVICE u64 row_starts(u64 word, u32 count) {
+  ROCALLOC_NO_UNROLL
+  for (u32 length = 1; length < count; length *= 2) word &= word >> smaller(length, count - length);
+  return word;
+}
+
 ROCALLOC_HOST_DEVICE u64 rotate_right(u64 word, u32 by) {
   return word >> (by % kWordBits) | word << ((kWordBits - by) % kWordBits);
 }
@@ -54,6 +64,12 @@ ROCALLOC_HOST_DEVICE u64 lowest_set_bits(u64 word, u32 count) {
 // Wave calls on a mask that is known when compiling need no checks, so fast paths have a copy for
 // it.
 ROCALLOC_DEVICE u64 whole_wave() { return ~u64{0} >> (kWordBits - gpu::wave_size()); }
+
+// On NVIDIA, a wave call with any other mask first checks that its lanes run together. For a lane
+// that calls alone, that and the grouping of lanes take longer than its trips to memory.
+ROCALLOC_DEVICE bool takes_lone_path(u64 mask) {
+  return hw::has_costly_masks() && hw::lanes_in(mask) == 1;
+}
 
 // Fibonacci hashing: the high bits are the good ones.
 ROCALLOC_HOST_DEVICE u32 scatter(u32 value) { return value * 0x9E3779B1u; }

@@ -55,25 +55,48 @@ ROCALLOC_DEVICE u32 align_up(u32 page, u32 alignment) {
   return (page + alignment - 1) & ~(alignment - 1);
 }
 
-// Walks the holes one by one.
+// The bits of a word whose numbers are multiples of `alignment`.
+ROCALLOC_DEVICE u64 aligned_bits(u32 alignment) {
+  u64 bits = 1;
+  for (u32 step = kWordBits / 2; step != 0; step /= 2) bits |= step >= alignment ? bits << step : 0;
+  return bits;
+}
+
+// For fewer pages than a word has. In a crowded heap it may pass every word, so it loads several at
+// once.
 ROCALLOC_DEVICE u32 find_short_row(PageSet free_pages, u32 page, u32 end, u32 count,
                                    u32 alignment) {
-  u32 hole_start = kNoPage;
-  u32 hole_end = kNoPage;
+  constexpr u32 kInFlight = 3;
+  u32 hole_start = page;  // of the free pages that end at `page`
   ROCALLOC_NO_UNROLL
-  for (;; page = next_word_start(page)) {
-    u64 word = free_pages.next_word(page, end);
-    if (word == 0) return kNoPage;
-    do {
-      const u32 gap = hw::lowest_bit(word);
-      word >>= gap;
-      page += gap;
-      if (page != hole_end) hole_start = align_up(page, alignment);
-      hole_end = page + trailing_ones(word);
-      if (hole_end >= hole_start + count) return hole_start;
-      word &= word + 1;
-    } while (word != 0);
+  while (page < end) {
+    const u32 skipped = page % kWordBits;
+    page -= skipped;
+    u64 words[kInFlight];
+    for (u32 index = 0; index < kInFlight; ++index) {
+      words[index] = page + index * kWordBits < end ? peek(free_pages.leaf(page) + index) : 0;
+    }
+    words[0] &= ~u64{0} << skipped;
+    bool are_empty = true;
+    ROCALLOC_NO_UNROLL
+    for (u32 turn = 0; turn < kInFlight; ++turn) {
+      const u64 word = words[0];
+      // A computed index would put the array in scratch memory.
+      for (u32 index = 1; index < kInFlight; ++index) words[index - 1] = words[index];
+      hole_start = align_up(hole_start, alignment);
+      if (page + trailing_ones(word) >= hole_start + count) return hole_start;
+      const u64 starts = row_starts(word, count) & aligned_bits(alignment);
+      if (starts != 0) return page + hw::lowest_bit(starts);
+      page += kWordBits;
+      hole_start = page - leading_ones(word);
+      are_empty &= word == 0;
+    }
+    if (are_empty) {
+      if (free_pages.next_word(page, end) == 0) break;
+      hole_start = page;
+    }
   }
+  return kNoPage;
 }
 
 // Looks at each place from its far end, so that one page in use rules out `count` places.

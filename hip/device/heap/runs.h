@@ -16,17 +16,15 @@ ROCALLOC_DEVICE_COLD PageRun claim_snug_hole(Handle heap, u32 pages) {
   for (; page < end; page += kWordBits) {
     u64 word = peek(PageSet(heap, PageSet::kFreePages).leaf(page));
     if (~word == 0) break;  // there is open space to spare
-    word &= word + 1;       // a hole at either end may go on in the next word
-    while (word != 0) {
-      const u32 first = hw::lowest_bit(word);
-      const u32 length = trailing_ones(word >> first);
-      if (first + length < kWordBits && length >= pages && length <= 2 * pages) {
-        const u32 taken = take_pages(heap, page + first, pages);
-        if (taken == pages) return {page + first, pages};
-        if (taken != 0) mark_pages_free(heap, page + first, taken);
-        note_put_back(heap);
-      }
-      word &= word + (u64{1} << first);
+    // A hole at either end may go on in the next word.
+    word &= (word + 1) & ~u64{0} >> leading_ones(word);
+    u64 holes = row_starts(word, pages) & ~(word << 1) & ~row_starts(word, 2 * pages + 1);
+    for (; holes != 0; holes &= holes - 1) {
+      const u32 first = page + hw::lowest_bit(holes);
+      const u32 taken = take_pages(heap, first, pages);
+      if (taken == pages) return {first, pages};
+      if (taken != 0) mark_pages_free(heap, first, taken);
+      note_put_back(heap);
     }
   }
   return {};
