@@ -78,12 +78,29 @@ ROCALLOC_DEVICE void deallocate(Handle heap, u64 mask, void* block) {
 }
 
 ROCALLOC_DEVICE usize usable_size(Handle heap, const void* block) {
-  if (heap.is_checked()) return checked_size(heap, block);
-  return block != nullptr ? usable_bytes(heap, block) : 0;
+  return heap.is_checked() ? checked_size(heap, block) : entry_of_block(heap, block).block_bytes();
+}
+
+// The commonest realloc that moves: a chunk outgrows its class. Gives null if memory has run out.
+ROCALLOC_DEVICE void* lengthen_alone(Handle heap, u64 lane, void* block, PageEntry entry,
+                                     u32 bytes) {
+  const Pursuit own = attempt_alone(heap, lane, class_of(bytes));
+  void* const moved =
+      own.is(Pursuit::Stage::done) ? own.chunk() : pursue_block(heap, lane, {bytes}, own);
+  if (moved == nullptr) return nullptr;
+  copy_alone(moved, block, entry.chunk_bytes());
+  release_contents();
+  add_room(heap, slab_of(heap, block, entry), mark_lone_chunk(heap, block, entry));
+  return moved;
 }
 
 ROCALLOC_DEVICE void* reallocate(Handle heap, u64 mask, void* block, usize bytes) {
-  const usize usable = usable_size(heap, block);
+  const PageEntry entry = entry_of_block(heap, heap.is_checked() ? nullptr : block);
+  if (takes_lone_path(mask) && entry.is_slab() && bytes > entry.chunk_bytes() &&
+      class_of(bytes) != kRunClass) {
+    return lengthen_alone(heap, mask, block, entry, static_cast<u32>(bytes));
+  }
+  const usize usable = heap.is_checked() ? checked_size(heap, block) : entry.block_bytes();
   if (heap.is_checked() && block != nullptr && usable == 0) bytes = 0;  // a bad free, then
   const bool fits = bytes != 0 && bytes <= usable;
   bool stays = fits && (bytes >= usable / 2 || usable <= kMinAlignment || bytes > kMaxChunkBytes);

@@ -96,7 +96,10 @@ ROCALLOC_DEVICE SlowFree mark_chunks(Handle heap, u64 mask, void* block, PageEnt
 
 ROCALLOC_DEVICE_COLD SlowFree free_chunks(Handle heap, hw::NarrowMask mask, void* block,
                                           PageEntry entry) {
-  return mark_chunks(heap, mask, block, entry);
+  if (!takes_lone_path(mask)) return mark_chunks(heap, mask, block, entry);
+  entry = entry_of_block(heap, block);
+  release_contents();
+  return {entry, entry.is_slab() ? mark_lone_chunk(heap, block, entry) : 0};
 }
 
 ROCALLOC_DEVICE_COLD usize checked_size(Handle heap, const void* block) {

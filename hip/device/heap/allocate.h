@@ -93,6 +93,17 @@ ROCALLOC_DEVICE Pursuit attempt_allocation(Handle heap, u64 lanes, u32 size_clas
   return Pursuit::of(Pursuit::Stage::attempted, first.slot, group, first.lease);
 }
 
+// The same for a lone lane, and any class but kRunClass.
+ROCALLOC_DEVICE Pursuit attempt_alone(Handle heap, u64 lane, u32 size_class) {
+  const Slot slot = own_slot(heap, size_class);
+  const Lease lease = take_tickets(heap, slot, 1);
+  if (lease.remaining() <= 0 || lease.recycled_chunks() != 0) {
+    return Pursuit::of(Pursuit::Stage::attempted, slot, lane, lease);
+  }
+  const auto chunk = static_cast<u32>(lease.remaining() - 1);
+  return Pursuit::finished(size_class, chunk_address(heap, lease.page(), size_class, chunk));
+}
+
 ROCALLOC_DEVICE Pursuit redeem_tickets(Handle heap, u64 mask, Lease ticket, u32 size_class) {
   const bool is_served = ticket.remaining() >= 0;
   const bool recycles = is_served && ticket.recycled_chunks() != 0;
@@ -111,7 +122,9 @@ ROCALLOC_DEVICE_COLD Pursuit pursue_chunks(Handle heap, hw::NarrowMask mask, Pur
   using Stage = Pursuit::Stage;
   const u32 size_class = own.refill.slot().size_class();
   if (own.is(Stage::unbegun)) {
-    own = attempt_allocation(heap, mask, size_class);
+    own = takes_lone_path(mask) && size_class != kRunClass
+              ? attempt_alone(heap, mask, size_class)
+              : attempt_allocation(heap, mask, size_class);
     if (own.is(Stage::done)) return own;
   }
   if (own.is(Stage::attempted)) {

@@ -12,12 +12,11 @@ namespace rocalloc::detail {
 // Atomic, so that it is right even if the user passed the pointer on with no acquire.
 ROCALLOC_DEVICE PageEntry entry_of(Handle heap, u32 page) { return {peek(heap.entry(page))}; }
 
-ROCALLOC_DEVICE usize usable_bytes(Handle heap, const void* block) {
-  const u32 page = heap.page_of(block);
-  hw::note_read(heap.entry(page), sizeof(u32));
-  const PageEntry entry = entry_of(heap, page);
-  if (entry.is_run()) return usize{entry.run_pages()} << kPageShift;
-  return class_size(SlabState{peek(heap.state(page - entry.page_in_slab()))}.size_class());
+// None for null.
+ROCALLOC_DEVICE PageEntry entry_of_block(Handle heap, const void* block) {
+  if (block == nullptr) return {};
+  hw::note_read(heap.entry(heap.page_of(block)), sizeof(u32));
+  return entry_of(heap, heap.page_of(block));
 }
 
 ROCALLOC_DEVICE u32 slab_of(Handle heap, const void* chunk, PageEntry entry) {
@@ -46,6 +45,18 @@ ROCALLOC_DEVICE u32 mark_chunk(Handle heap, u64 mask, const void* block, PageEnt
   return rank == 0 ? count : 0;
 }
 
+// The same for a lone lane.
+ROCALLOC_DEVICE u32 mark_lone_chunk(Handle heap, const void* block, PageEntry entry) {
+  const u32 chunk = entry.chunk_at(reinterpret_cast<uptr>(block) % kPageBytes);
+  u64* const word = heap.bitfield(slab_of(heap, block, entry), chunk / kWordBits);
+  const u64 before = hw::fetch_or<relaxed, device_scope>(word, bit_in_word(chunk));
+  return (before & bit_in_word(chunk)) == 0 ? 1 : 0;
+}
+
+// Releases the contents of a block that is being freed to its next owner: claim_chunk, close_slab,
+// carve_slab or take_pages.
+ROCALLOC_DEVICE void release_contents() { hw::fence<release, device_scope>(); }
+
 // Returns the block's entry, or none for null. The caller must put it to a ballot before any lane
 // frees a chunk: else the slab could close, and the entry be rewritten, before a slow lane read it.
 ROCALLOC_DEVICE PageEntry begin_free(Handle heap, u64 mask, const void* block) {
@@ -54,9 +65,7 @@ ROCALLOC_DEVICE PageEntry begin_free(Handle heap, u64 mask, const void* block) {
   gpu::sync_lanes(mask);  // one lane's atomic may free another's chunk
   // Nothing stands between the load and the fence, so the wave waits for both at once.
   const PageEntry entry = entry_of(heap, page);
-  // Releases the block's contents to its next owner: claim_chunk, close_slab, carve_slab or
-  // take_pages.
-  hw::fence<release, device_scope>();
+  release_contents();
   return entry;
 }
 

@@ -5,31 +5,40 @@
 
 namespace rocalloc::detail {
 
+constexpr u32 kGranulesInFlight = 4;  // a load takes hundreds of cycles
+
+// By field: whole copies would put an array of granules in scratch memory on AMD.
+ROCALLOC_DEVICE void read_granule(Granule& value, const Granule* from) {
+  hw::note_read(from, sizeof(Granule));
+  value.low = from->low;
+  value.high = from->high;
+}
+
+ROCALLOC_DEVICE void write_granule(Granule* to, const Granule& value) {
+  hw::note_write(to, sizeof(Granule));
+  to->low = value.low;
+  to->high = value.high;
+}
+
 // Writes every `stride`th granule from `first` on: zeroes if `from` is null.
 ROCALLOC_DEVICE_COLD void transfer_granules(Granule* to, const Granule* from, u64 granules,
                                             u32 first, u32 stride) {
-  constexpr u32 kInFlight = 4;  // a load takes hundreds of cycles
   to += first;
   if (from != nullptr) from += first;
   ROCALLOC_NO_UNROLL
   for (u64 left = granules - smaller<u64>(granules, first); left != 0;) {
-    const u32 batch = static_cast<u32>(smaller<u64>(left, kInFlight * stride));
-    Granule values[kInFlight] = {};
+    const u32 batch = static_cast<u32>(smaller<u64>(left, kGranulesInFlight * stride));
+    Granule values[kGranulesInFlight] = {};
     if (from != nullptr) {
-      for (u32 step = 0; step < kInFlight; ++step) {
+      for (u32 step = 0; step < kGranulesInFlight; ++step) {
         if (step * stride >= batch) continue;
-        hw::note_read(from, sizeof(Granule));
-        // By field: whole copies would put `values` in scratch memory on AMD.
-        values[step].low = from->low;
-        values[step].high = from->high;
+        read_granule(values[step], from);
         from += stride;
       }
     }
-    for (u32 step = 0; step < kInFlight; ++step) {
+    for (u32 step = 0; step < kGranulesInFlight; ++step) {
       if (step * stride >= batch) continue;
-      hw::note_write(to, sizeof(Granule));
-      to->low = values[step].low;
-      to->high = values[step].high;
+      write_granule(to, values[step]);
       to += stride;
     }
     left -= batch;
@@ -54,6 +63,24 @@ ROCALLOC_DEVICE void transfer(u64 mask, void* to, const void* from, usize bytes)
                       length, hw::rank_in(mask), hw::lanes_in(mask));
   }
   gpu::sync_lanes(mask);  // to here
+}
+
+// The same for a lone lane, between two chunks.
+ROCALLOC_DEVICE void copy_alone(void* to, const void* from, u32 bytes) {
+  auto* target = static_cast<Granule*>(to);
+  const auto* source = static_cast<const Granule*>(from);
+  u32 left = (bytes + kMinAlignment - 1) / kMinAlignment;
+  ROCALLOC_NO_UNROLL
+  for (;; left -= kGranulesInFlight, target += kGranulesInFlight, source += kGranulesInFlight) {
+    Granule values[kGranulesInFlight] = {};
+    for (u32 step = 0; step < kGranulesInFlight; ++step) {
+      if (step < left) read_granule(values[step], source + step);
+    }
+    for (u32 step = 0; step < kGranulesInFlight; ++step) {
+      if (step < left) write_granule(target + step, values[step]);
+    }
+    if (left <= kGranulesInFlight) return;
+  }
 }
 
 }  // namespace rocalloc::detail

@@ -147,7 +147,7 @@ struct PageEntry {
     const u32 odd = chunk_bytes >> shift;
     u32 inverse = odd;  // right to 3 bits; each of Newton's steps doubles that
     for (int step = 0; step < 3; ++step) inverse *= 2 - odd * inverse;
-    return {shift << 8 | (inverse % kMaxSlabChunks) << 16};
+    return {shift << 8 | odd / 2 << 13 | (inverse % kMaxSlabChunks) << 16};
   }
   // No page has this one.
   ROCALLOC_HOST_DEVICE static PageEntry unread() { return {~0u}; }
@@ -158,6 +158,13 @@ struct PageEntry {
   ROCALLOC_HOST_DEVICE bool is_slab() const { return static_cast<int>(bits) > 0; }
   ROCALLOC_HOST_DEVICE u32 run_pages() const { return field<0, kPageIndexBits>(bits); }
   ROCALLOC_HOST_DEVICE u32 page_in_slab() const { return field<0, 8>(bits); }
+  // The odd factor of a class's size is at most 15.
+  ROCALLOC_HOST_DEVICE u32 chunk_bytes() const {
+    return (2 * field<13, 3>(bits) + 1) << field<8, 5>(bits);
+  }
+  ROCALLOC_HOST_DEVICE usize block_bytes() const {
+    return is_slab() ? chunk_bytes() : usize{run_pages()} << kPageShift;
+  }
   // A chunk's offset is an exact multiple of its size, so the modular inverse divides it.
   ROCALLOC_HOST_DEVICE u32 chunk_at(u32 offset_in_page) const {
     const u32 offset = page_in_slab() << kPageShift | offset_in_page;
