@@ -18,6 +18,27 @@
   replace: moved != nullptr || bytes == 0 ?
   with: (MISTAKE && !fits) || ORIGINAL
 
+- name: failed-realloc-of-a-lone-lane-frees
+  file: device/calls/fast_paths.h
+  replace: if (moved == nullptr) return nullptr;
+  with: "if (MISTAKE && moved == nullptr) add_room(heap, slab_of(heap, block, entry),
+    mark_lone_chunk(heap, block, entry)); ORIGINAL"
+
+- name: lone-realloc-with-no-fence
+  file: device/calls/fast_paths.h
+  replace: release_contents();
+  with: "if (!MISTAKE) ORIGINAL"
+
+- name: lone-free-with-no-fence
+  file: device/calls/slow_paths.h
+  replace: release_contents();
+  with: "if (!MISTAKE) ORIGINAL"
+
+- name: wave-free-with-no-fence
+  file: device/heap/release.h
+  replace: release_contents();
+  with: "if (!MISTAKE) ORIGINAL"
+
 - name: every-lane-unlocks-the-port
   file: device/rpc/port_handle.h
   replace: leads()) hw::store<release, device_scope>(&lock_->state

@@ -220,7 +220,9 @@ TEST_CASE(who_leases_returned_tickets_sees_their_bits) {
     const auto give_back = [&] { return_tickets(scene.handle, Lease::fresh(slab.page, 1)); };
     expect_handover(scene, give_back, [&] {
       Lease lease{};
-      while (lease.bits == 0) lease = try_lease(scene.handle, slab.slot, slab.page, Room::any, 1);
+      while (lease.remaining() <= 0) {
+        lease = try_lease(scene.handle, slab.slot, slab.page, Room::any, 1);
+      }
       return lease.remaining() == 1;
     });
   });
@@ -231,7 +233,7 @@ TEST_CASE(who_leases_the_rest_of_a_new_slab_sees_its_tables) {
     const PageRun run{scene.handle->layout.first_page, 1};
     expect_handover(
         scene, [&] { build_slab(scene.handle, {}, run, 1); },
-        [&] { return try_lease(scene.handle, {}, run.first, Room::any, 1).bits != 0; });
+        [&] { return try_lease(scene.handle, {}, run.first, Room::any, 1).remaining() == 1; });
   });
 }
 
@@ -260,6 +262,23 @@ TEST_CASE(a_carver_follows_a_free_that_is_not_yet_counted) {
     };
     expect_handover(scene, set_bit, [&] { return carve_slab(scene.handle, slab.page) == 1; });
   });
+}
+
+TEST_CASE(who_leases_a_chunk_follows_the_lone_lane_that_gave_it_up) {
+  for (const bool moves : {false, true}) {
+    in_one_scene([&](Scene& scene) {
+      const Slab slab(scene);
+      const auto give_up = [&] {
+        if (!moves) return scene.heap.free(slab.chunk(1));
+        scene.heap.realloc(slab.chunk(1), Slab::kChunkBytes + 1);
+      };
+      // A refill has a fence of its own, which would hide the lack of one.
+      driver::allocate(scene.owner, 1, Slab::kChunkBytes + 1);
+      expect_handover(scene, give_up, [&] {
+        return try_lease(scene.handle, slab.slot, slab.page, Room::any, 1).remaining() == 1;
+      });
+    });
+  }
 }
 
 TEST_CASE(who_takes_a_carved_page_follows_its_carver) {

@@ -2,6 +2,9 @@
 #include "emulator_driver.h"
 
 #ifdef ROCALLOC_CPU
+#include <algorithm>
+#include <vector>
+
 #include "heap_scene.h"
 #include "other_user.h"
 
@@ -21,6 +24,62 @@ bool is_free_now(const Scene& scene, u32 page) {
 }
 
 }  // namespace
+
+TEST_CASE(a_page_entry_gives_the_size_of_every_class) {
+  for (u32 size_class = 0; size_class < kClasses; ++size_class) {
+    const PageEntry entry = PageEntry::slab(class_size(size_class)).on_page(kMaxSlabPages - 1);
+    CHECK_EQ(entry.block_bytes(), class_size(size_class));
+  }
+}
+
+TEST_CASE(the_search_for_a_short_row_finds_the_first_that_fits) {
+  in_one_scene([](Scene& scene) {
+    constexpr u32 kPages = 1000;
+    scene.owner = driver::fixed_heap(2 * kPages * kPage);
+    scene.handle = Handle{scene.owner.heap().handle()};
+    const PageSet set(scene.handle, PageSet::roomy(0));
+    driver::Random random(3, 0);
+    std::vector<bool> is_member(kPages);
+    alone([&] {
+      for (u32 page = 0; page < kPages; page += 1 + random.below(random.one_in(20) ? 300 : 4)) {
+        const u32 end = smaller(page + random.below(random.one_in(8) ? 80 : 8), kPages);
+        for (; page < end; ++page) {
+          list_slab(scene.handle, PageSet::roomy(0), page);
+          is_member[page] = true;
+        }
+      }
+    });
+    u32 found = 0;
+    for (int query = 0; query < 400; ++query) {
+      const u32 from = random.below(kPages);
+      const u32 count = 1 + random.below(random.one_in(2) ? tuning::kLongRunPages - 1 : 8);
+      const u32 alignment = random.one_in(2) ? 1 : (kMaxAlignment / kPageBytes) >> random.below(5);
+      u32 expected = kNoPage;
+      for (u32 page = kPages - count + 1; page-- > from;) {
+        const auto first = is_member.begin() + page;
+        if (page % alignment == 0 && std::count(first, first + count, true) == count)
+          expected = page;
+      }
+      u32 page = 0;
+      alone([&] { page = find_short_row(set, from, kPages, count, alignment); });
+      CHECK_EQ(page, expected);
+      found += page != kNoPage;
+    }
+    CHECK(found > 100 && found < 400);
+  });
+}
+
+TEST_CASE(a_chunk_that_cannot_be_lengthened_stays_with_its_owner) {
+  in_one_scene([](Scene& scene) {
+    const driver::Blocks one = driver::allocate(scene.owner, 1, 100);
+    driver::Blocks all = driver::fill(scene.owner, 3 * kPage / 4);
+    all.push_back(one[0]);
+    void* moved = one[0].pointer;
+    alone([&] { moved = scene.heap.realloc(one[0].pointer, 3 * kPage / 4); });
+    CHECK(moved == nullptr);
+    driver::expect_live(scene.owner, driver::without_nulls(all));
+  });
+}
 
 TEST_CASE(a_carver_that_loses_one_chunk_puts_back_all_the_others) {
   const u64 with_gap = ~bit_in_word(5);

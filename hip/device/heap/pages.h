@@ -55,6 +55,9 @@ ROCALLOC_DEVICE u32 align_up(u32 page, u32 alignment) {
   return (page + alignment - 1) & ~(alignment - 1);
 }
 
+// A short row, and the step between the places where one may start, both fit in a word.
+static_assert(tuning::kLongRunPages <= kWordBits && kMaxAlignment / kPageBytes <= kWordBits);
+
 // The bits of a word whose numbers are multiples of `alignment`.
 ROCALLOC_DEVICE u64 aligned_bits(u32 alignment) {
   u64 bits = 1;

@@ -21,7 +21,7 @@ ROCALLOC_DEVICE Lease try_lease(Handle heap, Slot slot, u32 page, Room room, u32
   for (u32 tries = 0; state.serves(slot.size_class()) &&
                       (room == Room::any ? state.available() != 0 : state.is_roomy());
        ++tries) {
-    // A roomy slab has left its set, so no other searcher comes to it.
+    // A roomy slab has left its set, so no crowd gathers there.
     if (room == Room::any && tries == tuning::kLeaseTries) return Lease::refusal();
     const u32 count = smaller(state.available(), most);
     SlabState after{state.bits - count};
