@@ -22,32 +22,39 @@ ROCALLOC_DEVICE u32 claim_any_bit(u64* bitfield, u32 word, u64 freed, u32 seed) 
   return kNoChunk;
 }
 
+// The word that a ticket's probe comes to at that step. It may lie beyond the slab's `words`.
+ROCALLOC_DEVICE u32 probed_word(u32 words, u32 ticket, u32 step) {
+  const u32 draw = scatter(ticket);
+  // An odd stride visits every word, and leaves a crowded stretch at once.
+  return ((draw >> 16) + step * (draw >> 24 | 1)) & ~0u >> (31 - hw::highest_bit((words - 1) | 1));
+}
+
 // Finds a chunk for each lane that has none. It waits for nobody: the bit is always there. But the
-// last bits of a slab may be in any of 256 words, so all the slab's lanes look, each at another.
+// last bits of a slab may be in any of 256 words, so the other lanes help, each at another word.
 ROCALLOC_DEVICE u32 probe_for_chunks(Handle heap, u64 mask, u32 page, u32 words, u32 ticket,
                                      u32 chunk) {
-  u64 seekers = gpu::ballot(mask, chunk == kNoChunk);
-  if (seekers == 0) return chunk;
-  const u64 group = gpu::match_any(mask, page);
-  const u32 draw = scatter(hw::read_lane(mask, hw::first_lane(group), ticket));
-  // An odd stride visits every word, and leaves a crowded stretch at once.
-  const u32 stride = draw >> 24 | 1;
-  const u32 wrap = ~0u >> (31 - hw::highest_bit((words - 1) | 1));
-  u32 word = (draw >> 16) + hw::rank_in(group) * stride;
+  u32 step = 0;
   ROCALLOC_NO_UNROLL
-  for (; seekers != 0; seekers = gpu::ballot(mask, chunk == kNoChunk)) {
-    word = (word + hw::lanes_in(group) * stride) & wrap;
-    const bool looks = (seekers & group) != 0 && word < words;
-    const u64 seen = looks ? peek(heap.bitfield(page, word)) : 0;
-    const u64 finders = gpu::ballot(mask, seen != 0) & group;
-    const u32 finder =
-        finders != 0 ? hw::highest_bit(lowest_set_bits(finders, hw::rank_in(seekers & group) + 1))
-                     : gpu::lane_id();
+  for (;;) {
+    const u64 seekers = gpu::ballot(mask, chunk == kNoChunk);
+    if (seekers == 0) return chunk;
+    // A seeker's team is itself and the lanes above it, up to the next seeker and going round.
+    const u64 below = seekers & ~(~u64{1} << gpu::lane_id());
+    const u32 seeker = hw::highest_bit(below != 0 ? below : seekers);
+    const u64 team = gpu::match_any(mask, seeker);
+    const u32 team_words = hw::read_lane(mask, seeker, words);
+    const u32 word = probed_word(team_words, hw::read_lane(mask, seeker, ticket),
+                                 hw::read_lane(mask, seeker, step) + hw::rank_in(team));
+    const u64* const bits = heap.bitfield(hw::read_lane(mask, seeker, page), word);
+    const u64 seen = word < team_words ? peek(bits) : 0;
+    step += hw::lanes_in(team);
+
+    const u64 finders = gpu::ballot(mask, seen != 0) & team;
+    const u32 finder = finders != 0 ? hw::first_lane(finders) : seeker;
     const u32 found = hw::read_lane(mask, finder, word);
     const u64 freed = hw::read_lane(mask, finder, seen);
     if (chunk == kNoChunk) chunk = claim_any_bit(heap.bitfield(page), found, freed, ticket);
   }
-  return chunk;
 }
 
 ROCALLOC_DEVICE u32 claim_chunk(Handle heap, u64 mask, Lease lease, u32 ticket) {
