@@ -70,6 +70,11 @@
   replace: end_visit(heap, true)
   with: end_visit(heap, !MISTAKE)
 
+- name: thorough-search-gives-up
+  file: device/heap/lease_search.h
+  replace: "!request.is_thorough && !request.is_retry"
+  with: "(MISTAKE || (ORIGINAL))"
+
 - name: slab-unlisted-with-no-second-look
   file: device/heap/reuse.h
   replace: state.available() != 0) { list_slab(

@@ -81,6 +81,50 @@ TEST_CASE(a_chunk_that_cannot_be_lengthened_stays_with_its_owner) {
   });
 }
 
+TEST_CASE(only_a_first_search_builds_a_slab_rather_than_pass_many_full_ones) {
+  for (const bool is_thorough : {false, true}) {
+    in_one_scene([&](Scene& scene) {
+      for (u32 full = 0; full < tuning::kSlabMisses; ++full) const Slab slab(scene);
+      const Slab last(scene);
+      last.free(0, 1);
+      driver::allocate(scene.owner, 1, driver::kSmallestHeap / 3);  // so that memory is low
+      LeaseRequest request{};
+      request.slot_bits = last.slot.bits;
+      request.lanes = 1;
+      request.refills_slot = true;
+      request.is_thorough = is_thorough;
+      Lease lease{};
+      alone([&] { lease = search_for_lease(scene.handle, request); });
+      CHECK(lease.remaining() > 0);
+      CHECK_EQ(lease.page() == last.page, is_thorough);
+    });
+  }
+}
+
+TEST_CASE(a_wave_finds_the_last_chunks_of_several_slabs) {
+  in_many_scenes([](Scene& scene) {
+    constexpr u32 kSlabs = 3;
+    const u32 first = scene.handle->layout.first_page;
+    const auto words_of = [](u32 slab) { return kBitfieldWordsPerPage - 31 * slab; };
+    const auto chunk_of = [&](u32 slab) { return words_of(slab) * kWordBits - 1 - slab; };
+    for (u32 slab = 0; slab < kSlabs; ++slab) {
+      u64* const bitfield = scene.handle.bitfield(first + slab);
+      std::fill_n(bitfield, kBitfieldWordsPerPage, 0);
+      bitfield[chunk_of(slab) / kWordBits] = bit_in_word(chunk_of(slab));
+    }
+    // Lanes 2, 5 and 8 seek, so that one team goes round the end of the mask.
+    std::vector<u32> chunks(10);
+    run(1, chunks.size(), [&](u32 lane) {
+      const u32 slab = lane / 3 % kSlabs;
+      chunks[lane] = probe_for_chunks(scene.handle, 0x3FF, first + slab, words_of(slab), lane,
+                                      lane % 3 == 2 ? kNoChunk : lane);
+    });
+    for (u32 lane = 0; lane < chunks.size(); ++lane) {
+      CHECK_EQ(chunks[lane], lane % 3 == 2 ? chunk_of(lane / 3) : lane);
+    }
+  });
+}
+
 TEST_CASE(a_carver_that_loses_one_chunk_puts_back_all_the_others) {
   const u64 with_gap = ~bit_in_word(5);
   u64 bitfield[2] = {~u64{0}, with_gap};

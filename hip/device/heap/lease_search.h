@@ -15,8 +15,7 @@ struct LeaseRequest {
   u32 is_whole_wave : 1;  // asked for this class, however few lanes still wait
   u32 was_forwarded : 1;  // by another slot
   u32 refills_slot : 1;   // else the lease is for these lanes alone
-  u32 only_reuses : 1;
-  u32 is_retry : 1;  // a search has failed, and the heap would otherwise grow
+  u32 is_retry : 1;       // a search has failed, and the heap would otherwise grow
   u32 is_thorough : 1;
 
   ROCALLOC_DEVICE Slot slot() const { return {slot_bits}; }
@@ -39,6 +38,7 @@ ROCALLOC_DEVICE_COLD_ON_AMD LeasePlan begin_lease_search(Handle heap, LeaseReque
     plan.slab_pages = pages_for(request.chunk_bytes());
   }
   plan.takes_any_room = plan.packs_tightly() || request.is_retry;
+  plan.may_give_up &= request.refills_slot && !request.is_thorough && !request.is_retry;
   return plan;
 }
 
@@ -109,7 +109,7 @@ ROCALLOC_DEVICE_COLD LeaseFound find_lease(Handle heap, LeaseRequest request) {
   for (u32 turn = !plan.reuses; turn <= plan.takes_any_room && lease.bits == 0; ++turn) {
     lease = lease_used_slab(heap, request.slot(), turn == 0 ? Room::plenty : Room::any,
                             request.refills_slot && !request.is_whole_wave && plan.packs_tightly(),
-                            request.only_reuses, most());
+                            plan.may_give_up, most());
   }
   // A lease that a slab's room has cut short goes quickly, which is no reason to double the next.
   if (lease.bits != 0 && plan.packs_tightly())
@@ -119,8 +119,7 @@ ROCALLOC_DEVICE_COLD LeaseFound find_lease(Handle heap, LeaseRequest request) {
     const u32 calls = plan.bytes / request.chunk_bytes() * tuning::kForwardedLeases;
     lease = Lease::forwarding(
         smaller(larger(calls, tuning::kMinForwardedCalls), tuning::kMaxForwardedCalls));
-  } else if (lease.bits == 0 && !request.only_reuses &&
-             (plan.has_spare_pages || spare_pages(heap) != 0)) {
+  } else if (lease.bits == 0 && (plan.has_spare_pages || spare_pages(heap) != 0)) {
     // The plan is older than the visit, so it could not rule pages out.
     const PageRun run = claim_slab_pages(heap, request.chunk_bytes(), plan.slab_pages);
     built_pages = run.count;

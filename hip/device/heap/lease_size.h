@@ -94,6 +94,7 @@ struct LeasePlan {
   u32 slab_pages : 8;  // of a new slab; 0 if the slot is to forward its callers instead
   u32 reuses : 1;      // a roomy slab is worth looking for
   u32 takes_any_room : 1;
+  u32 may_give_up : 1;  // the search for any room, and build a slab instead
   u32 has_spare_pages : 1;
   u32 frugal_leases : 4;  // for SlotHistory
   u32 slots_hold_too_much : 1;
@@ -116,6 +117,10 @@ ROCALLOC_DEVICE LeasePlan plan_lease(Handle heap, const RefillHints& hints, Slot
   plan.has_spare_pages = spare != 0;
   const u32 low_parts = lanes == gpu::wave_size() ? kLowPartsForWholeWave : kLowParts;
   plan.is_memory_low = hints.pages_below_limit() * low_parts < hints.usable_pages;
+  // A class whose slabs are all but full has a few chunks for each lease, and every slot fights for
+  // them. New slabs give it slack, until its searches succeed again.
+  plan.may_give_up = plan.is_memory_low && lanes != gpu::wave_size() && spare != 0 &&
+                     hints.pages_below_limit() * kReserveParts > hints.usable_pages;
 
   // Is a search for a roomy slab likely to be short? Where large leases go quickly, every shard may
   // be making one. A few slabs in a heap with much room can wait.
@@ -194,11 +199,6 @@ ROCALLOC_DEVICE LeasePlan plan_lease(Handle heap, const RefillHints& hints, Slot
   }
   // A whole used slab is too much for a slot that can afford no new one.
   if (!plan.packs_tightly() && plan.slab_pages == 0) plan.reuses = false;
-  // Roomy slabs alone would keep every slab three quarters full, and none would ever empty. But
-  // the others have too few chunks each for a crowd.
-  if (plan.is_memory_low && lanes != gpu::wave_size() && hints.waiting_lanes < kCrowdLanes) {
-    plan.reuses = false;
-  }
   return plan;
 }
 

@@ -4,7 +4,6 @@
 //   waiter     the slot was overdrawn already     polls the slot, then takes tickets again
 //   arrival    a slot forwarded it                takes tickets from that slot's parent
 //   refiller   it overdrew the slot               finds a lease, and installs it for all
-//   scavenger  it has waited for a while          takes used chunks for its own group alone
 //   bypass     it has waited too long             finds a lease for its own group alone
 //
 // No step waits for another lane, since that lane may be in the same wave.
@@ -68,13 +67,9 @@ class Refill {
       is_retry = !is_too_small(peek(&heap->committed_pages));
       is_thorough = outcome.verdict == SearchPolicy::Verdict::search_thoroughly;
     }
-    const Lease lease = search_for_lease(
-        heap, {slot().bits, count, has(kWholeWave), has(kWasForwarded), role() == Role::refiller,
-               role() == Role::scavenger, is_retry, is_thorough});
-    if (role() == Role::scavenger) {
-      if (lease.bits == 0) become(Role::waiter);
-      return lease;
-    }
+    const Lease lease =
+        search_for_lease(heap, {slot().bits, count, has(kWholeWave), has(kWasForwarded),
+                                role() == Role::refiller, is_retry, is_thorough});
     bits_ |= kNeedsAdvice;
     if (lease.bits == 0) return {};
     bits_ &= ~(kNeedsAdvice | kHasPolicy);
@@ -85,11 +80,10 @@ class Refill {
   }
 
  private:
-  enum class Role : u8 { waiter, arrival, refiller, scavenger, bypass };
+  enum class Role : u8 { waiter, arrival, refiller, bypass };
 
   static constexpr u32 kRoleShift = 16;
   static constexpr u32 kWholeWave = 1u << 22;  // asked for this class, however few lanes still wait
-  static constexpr u32 kMarkShift = 24;  // a hash of the lease that the slot had at the last look
   static constexpr u32 kWasForwarded = 1u << 19;
   static constexpr u32 kNeedsAdvice = 1u << 20;
   static constexpr u32 kHasPolicy = 1u << 21;
@@ -113,15 +107,10 @@ class Refill {
     if (lease.is_deep_in_debt()) return;
     // Where the last refill failed, this one most likely will: do not queue for the same answer.
     const bool is_hopeless = lease.is_refusal() && is_marked_exhausted(heap, need());
-    if (is_hopeless || has_waited_too_long(heap, polls)) return become(Role::bypass);
-    // Where leases are a few chunks each, others may always be quicker to take them. A slot that
-    // still has the same lease is not being refilled at all, and then there is nothing to find.
-    if ((polls + 1) % tuning::kPollsPerLook != 0) return;
-    const u32 mark = scatter(static_cast<u32>(lease.bits)) >> kMarkShift;
-    if (mark != bits_ >> kMarkShift) become(Role::scavenger);
-    bits_ = field<0, kMarkShift>(bits_) | mark << kMarkShift;
+    if (is_hopeless || has_waited_too_long(heap, polls)) become(Role::bypass);
   }
 
+  // Where leases are a few chunks each, others may always be quicker to take them.
   ROCALLOC_DEVICE static bool has_waited_too_long(Handle heap, u32 polls) {
     return polls >= tuning::kSlotPolls &&
            !GrowthState{peek(&heap->growth)}.has(GrowthState::kLocked);

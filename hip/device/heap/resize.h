@@ -25,7 +25,7 @@ ROCALLOC_DEVICE Extension try_to_extend(Handle heap, PageRun extra, u32 polls) {
   }
   if (!may_grow(heap, growth)) return Extension::impossible;
   if (first_page_in_use(heap, extra.first, extra.end(), true) != extra.end()) {
-    const bool may_be_moving = growth.has(GrowthState::kLocked) && polls < tuning::kPollsPerLook;
+    const bool may_be_moving = growth.has(GrowthState::kLocked) && polls < tuning::kExtensionPolls;
     return may_be_moving ? Extension::try_again : Extension::impossible;
   }
   if (!lock_growth(heap, growth)) return Extension::try_again;

@@ -81,28 +81,31 @@ ROCALLOC_DEVICE void unlist_slab(Handle heap, u32 size_class, u32 page) {
   }
 }
 
-// A searcher that `gives_way` leaves a slab that many want to the others, and gets nothing. If all
-// kept trying, those nearest to the cache would win for as long as any more came.
-ROCALLOC_DEVICE Lease lease_used_slab(Handle heap, Slot slot, Room room, bool packs, bool gives_way,
-                                      u32 most) {
+// A searcher that `may_give_up` gets nothing once a few slabs have had nothing for it.
+ROCALLOC_DEVICE Lease lease_used_slab(Handle heap, Slot slot, Room room, bool packs,
+                                      bool may_give_up, u32 most) {
   const u32 size_class = slot.size_class();
   const bool takes_any = room == Room::any;
   const u32 set = takes_any ? PageSet::any_room(size_class) : PageSet::roomy(size_class);
+  // One word holds both, since a second would add five registers to every kernel that allocates.
+  constexpr u32 kPacks = 1;
+  constexpr u32 kOneTry = 2;
+  u32 course = (takes_any && may_give_up ? tuning::kSlabMisses * kOneTry : ~kPacks) + packs;
   ROCALLOC_NO_UNROLL
-  for (;;) {
-    const u32 page = find_slab(heap, set, slot.bits, packs);
-    if (page == kNoPage) return {};
+  for (; course >= kOneTry; course -= kOneTry) {
+    const u32 page = find_slab(heap, set, slot.bits, (course & kPacks) != 0);
+    if (page == kNoPage) break;
     if (!takes_any && !PageSet(heap, set).remove(page)) continue;
     const Lease lease = try_lease(heap, slot, page, room, most);
     if (lease.is_refusal()) {
-      if (gives_way) return {};
-      packs = false;
+      course &= ~kPacks;
     } else if (lease.bits != 0) {
       return lease;
     } else if (takes_any) {
       unlist_slab(heap, size_class, page);
     }
   }
+  return {};
 }
 
 }  // namespace rocalloc::detail

@@ -141,9 +141,7 @@ class SearchPolicy {
     if (growth.has(GrowthState::kLocked)) {
       return polls % tuning::kPollsPerSearch == 0 ? Step::search : Step::wait;
     }
-    if (rounds() >= (need.is_row() ? tuning::kReclaimRoundsForRun : tuning::kReclaimRounds)) {
-      return Step::grow;
-    }
+    if (rounds() >= tuning::kReclaimRounds) return Step::grow;
     if (news != 0) {
       bits_ += kOneRound;
       return Step::search;

@@ -66,10 +66,12 @@ constexpr u32 kLeasesPerFrugalCount = 4;
 // Where slabs are packed tightly, one is chosen from the lowest that has room and those within one
 // part in this many of the heap above it.
 constexpr u32 kPackingParts = 256;
-// That is not done while this many lanes wait for the slot, if a roomy slab can serve them.
-constexpr u32 kCrowdLanes = 24;
 // A searcher that loses the race for a slab this many times looks elsewhere.
-constexpr u32 kLeaseTries = 2;
+constexpr u32 kLeaseTries = 6;
+// After this many slabs have had nothing for it, it builds one, if one part in this many of the
+// heap is still free.
+constexpr u32 kSlabMisses = 2;
+constexpr u32 kReserveParts = 32;
 // In a heap that is half full, a short run first looks this far for a hole that it nearly fills.
 constexpr u32 kSnugSearchPages = 32768;
 
@@ -85,21 +87,19 @@ constexpr u32 kLongRunPages = 64;
 // Waiting waves poll at once at first, then with sleeps that grow to a bound.
 constexpr u32 kSleepStepNanoseconds = 16;
 constexpr u32 kMaxSleepNanoseconds = 1024;
-// Polls before a waiter bypasses its slot: about 30 ms. After a short wait, every wave would build
-// a slab of its own.
-constexpr u32 kSlotPolls = 16384;
-// Before that, while others get chunks, it looks for a used slab by itself once in this many.
-constexpr u32 kPollsPerLook = 384;
+// Polls before a waiter bypasses its slot: about 1 ms, or the time of fifty refills.
+constexpr u32 kSlotPolls = 700;
+// Polls before realloc stops waiting for pages that the holder of the lock on growth may be moving.
+constexpr u32 kExtensionPolls = 384;
 // Polls between searches, while another lane waits for the host.
 constexpr u32 kPollsPerSearch = 256;
 
 // Before the heap grows, one attempt to reclaim memory evicts and inspects no more than this.
 constexpr u32 kCheapEvictions = 32;
 constexpr u32 kCheapInspections = 512;
-// A call lets the heap grow after this many such attempts; one for several pages after fewer, since
-// scattered pages do it no good.
-constexpr u32 kReclaimRounds = 64;
-constexpr u32 kReclaimRoundsForRun = 8;
+// A call lets the heap grow after this many such attempts. With two, it can pass the footprint
+// bound.
+constexpr u32 kReclaimRounds = 8;
 // It waits this long for the attempts of others.
 constexpr u32 kReclaimWaitMicroseconds = 2000;
 
