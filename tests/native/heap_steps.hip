@@ -81,7 +81,7 @@ TEST_CASE(a_chunk_that_cannot_be_lengthened_stays_with_its_owner) {
   });
 }
 
-TEST_CASE(only_a_first_search_builds_a_slab_rather_than_pass_many_full_ones) {
+TEST_CASE(a_search_builds_a_slab_rather_than_pass_many_full_ones_unless_it_is_thorough) {
   for (const bool is_thorough : {false, true}) {
     in_one_scene([&](Scene& scene) {
       for (u32 full = 0; full < tuning::kSlabMisses; ++full) const Slab slab(scene);
@@ -123,6 +123,48 @@ TEST_CASE(a_wave_finds_the_last_chunks_of_several_slabs) {
       CHECK_EQ(chunks[lane], lane % 3 == 2 ? chunk_of(lane / 3) : lane);
     }
   });
+}
+
+TEST_CASE(a_waiter_bypasses_a_stalled_slot_but_not_for_the_time_that_the_heap_grew) {
+  in_one_scene([](Scene& scene) {
+    const Slot slot = Slot::of(0, 0);
+    Refill refill(slot);
+    u32 polls = 0;
+    bool has_left_early = true;
+    Lease served{};
+    alone([&] {
+      take_tickets(scene.handle, slot, 1);  // by a refiller that stalls
+      refill.accept(take_tickets(scene.handle, slot, 1), 1);
+      const GrowthState growth = growth_state(scene.handle);
+      lock_growth(scene.handle, growth);
+      for (u32 poll = 0; poll < 3 * tuning::kSlotPolls; ++poll) refill.poll(scene.handle, 1);
+      has_left_early = refill.must_search();
+      unlock_growth(scene.handle, growth);
+      for (; !refill.must_search() && polls <= tuning::kSlotPolls; ++polls) {
+        refill.poll(scene.handle, 1);
+      }
+      install_lease(scene.handle, slot, Lease::fresh(scene.handle->layout.first_page, 5));
+      served = refill.poll(scene.handle, 1);
+    });
+    CHECK(!has_left_early);
+    CHECK_EQ(polls, tuning::kSlotPolls);
+    CHECK_EQ(served.remaining(), 5);
+  });
+}
+
+TEST_CASE(the_slab_of_a_bypass_wastes_at_most_an_eighth) {
+  for (u32 size_class = class_of(kPage / 8); size_class < kClasses; ++size_class) {
+    in_one_scene([&](Scene& scene) {
+      LeaseRequest request{};
+      request.slot_bits = Slot::of(0, size_class).bits;
+      request.lanes = 1;
+      Lease lease{};
+      alone([&] { lease = search_for_lease(scene.handle, request); });
+      const SlabState state{*scene.handle.state(lease.page())};
+      CHECK(state.is_open());
+      CHECK(state.capacity() * class_size(size_class) >= state.pages() * kPage / 8 * 7);
+    });
+  }
 }
 
 TEST_CASE(a_carver_that_loses_one_chunk_puts_back_all_the_others) {

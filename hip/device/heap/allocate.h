@@ -149,7 +149,7 @@ ROCALLOC_DEVICE_COLD Pursuit pursue_chunks(Handle heap, hw::NarrowMask mask, Pur
     if (own.polls != 0) back_off(own.polls);
     own.group &= waiting;
     if (own.is(Stage::waiting) && hw::rank_in(own.group) == 0) {
-      own.lease = own.refill.poll(heap, hw::lanes_in(own.group), own.polls);
+      own.lease = own.refill.poll(heap, hw::lanes_in(own.group));
       if (own.lease.bits == 0 && own.refill.must_search())
         own.searches_for = hw::lanes_in(own.group);
     }

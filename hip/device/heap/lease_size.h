@@ -101,7 +101,7 @@ struct LeasePlan {
   u32 is_memory_low : 1;
   u32 is_sparing : 1;  // the lease is no larger than the waiting lanes need
 
-  // Then any free chunk is used before a free page, and slots share their slabs.
+  // Then free chunks are sought before free pages, and slots share their slabs.
   ROCALLOC_DEVICE bool packs_tightly() const { return frugal_leases != 0 || is_memory_low; }
 };
 

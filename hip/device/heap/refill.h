@@ -44,9 +44,9 @@ class Refill {
   }
 
   // The step of a waiter or an arrival. Returns tickets for some of the `count` lanes that wait, as
-  // take_tickets would, or none. `polls` is how long the wave has waited.
-  ROCALLOC_DEVICE Lease poll(Handle heap, u32 count, u32 polls) {
-    if (role() == Role::waiter) wait(heap, polls);
+  // take_tickets would, or none. A bypass that has found nothing yet comes back for them too.
+  ROCALLOC_DEVICE Lease poll(Handle heap, u32 count) {
+    if (role() == Role::waiter || role() == Role::bypass) watch_slot(heap);
     return role() == Role::arrival ? accept(take_tickets(heap, slot(), count), count) : Lease{};
   }
 
@@ -83,15 +83,16 @@ class Refill {
   enum class Role : u8 { waiter, arrival, refiller, bypass };
 
   static constexpr u32 kRoleShift = 16;
-  static constexpr u32 kWholeWave = 1u << 22;  // asked for this class, however few lanes still wait
+  static constexpr u32 kWholeWave = 1u << 18;  // asked for this class, however few lanes still wait
   static constexpr u32 kWasForwarded = 1u << 19;
   static constexpr u32 kNeedsAdvice = 1u << 20;
   static constexpr u32 kHasPolicy = 1u << 21;
+  static constexpr u32 kWaitsShift = 22;
 
   ROCALLOC_DEVICE bool has(u32 flags) const { return (bits_ & flags) != 0; }
-  ROCALLOC_DEVICE Role role() const { return static_cast<Role>(field<kRoleShift, 3>(bits_)); }
+  ROCALLOC_DEVICE Role role() const { return static_cast<Role>(field<kRoleShift, 2>(bits_)); }
   ROCALLOC_DEVICE void become(Role role) {
-    bits_ = (bits_ & ~(7u << kRoleShift)) | static_cast<u32>(role) << kRoleShift;
+    bits_ = (bits_ & ~(3u << kRoleShift)) | static_cast<u32>(role) << kRoleShift;
   }
   ROCALLOC_DEVICE u32 chunk_bytes() const { return class_size(slot().size_class()); }
   ROCALLOC_DEVICE Need need() const { return {slot().size_class(), pages_for(chunk_bytes()), 1}; }
@@ -101,19 +102,28 @@ class Refill {
     become(Role::arrival);
   }
 
-  ROCALLOC_DEVICE void wait(Handle heap, u32 polls) {
+  ROCALLOC_DEVICE void watch_slot(Handle heap) {
     const Lease lease{peek(heap.slot(slot().index()))};
-    if (lease.remaining() >= 0) return become(Role::arrival);
-    if (lease.is_deep_in_debt()) return;
+    if (lease.remaining() > 0) return become(Role::arrival);
+    if (role() == Role::bypass || lease.is_deep_in_debt()) return;
+    if (lease.remaining() == 0) return become(Role::arrival);
     // Where the last refill failed, this one most likely will: do not queue for the same answer.
     const bool is_hopeless = lease.is_refusal() && is_marked_exhausted(heap, need());
-    if (is_hopeless || has_waited_too_long(heap, polls)) become(Role::bypass);
+    if (is_hopeless || count_wait(heap) == tuning::kSlotPolls) become(Role::bypass);
   }
 
-  // Where leases are a few chunks each, others may always be quicker to take them.
-  ROCALLOC_DEVICE static bool has_waited_too_long(Handle heap, u32 polls) {
-    return polls >= tuning::kSlotPolls &&
-           !GrowthState{peek(&heap->growth)}.has(GrowthState::kLocked);
+  // Returns the polls that have found no tickets. Growth starts the count again: else all who had
+  // waited for it would bypass at once, before their refiller could use the new pages.
+  ROCALLOC_DEVICE u32 count_wait(Handle heap) {
+    constexpr u32 kPollsPerLook = 64;
+    static_assert(tuning::kSlotPolls % kPollsPerLook == 0);
+    static_assert(tuning::kSlotPolls <= ~0u >> kWaitsShift);
+    u32 waits = smaller((bits_ >> kWaitsShift) + 1, tuning::kSlotPolls);
+    if (waits % kPollsPerLook == 0 && GrowthState{peek(&heap->growth)}.has(GrowthState::kLocked)) {
+      waits = 0;
+    }
+    bits_ = field<0, kWaitsShift>(bits_) | waits << kWaitsShift;
+    return waits;
   }
 
   ROCALLOC_DEVICE Lease give_up(Handle heap) const {
@@ -124,7 +134,7 @@ class Refill {
     return Lease::refusal();
   }
 
-  u32 bits_;  // the slot, the role and the flags share one register
+  u32 bits_;  // the slot, the role, the flags and the waits share one register
 };
 
 }  // namespace rocalloc::detail

@@ -129,10 +129,10 @@ class SearchPolicy {
       bits_ = (bits_ & kCannotGrow) | (grows ? 0 : kThorough);
       since_ = short_clock();
     }
-    return grows ? towards_growth(heap, need, growth, polls) : towards_verdict(heap, need, known);
+    return grows ? towards_growth(heap, growth, polls) : towards_verdict(heap, need, known);
   }
 
-  ROCALLOC_DEVICE Step towards_growth(Handle heap, Need need, GrowthState growth, u32 polls) {
+  ROCALLOC_DEVICE Step towards_growth(Handle heap, GrowthState growth, u32 polls) {
     const u32 news = supply_count(heap) ^ seen_;
     if (state() == State::start || news >> 16 != 0) {
       bits_ %= kOneRound;

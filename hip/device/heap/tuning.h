@@ -32,7 +32,7 @@ constexpr u32 kMinSlotBudgetPages = 384;
 constexpr u32 kMaxSlotBudgetPages = 1536;
 // The first growth for a slab commits a page for each wave too, up to this many.
 constexpr u32 kFirstGrowthPages = 1792;
-// With less than one part in this many free, any free chunk is used before a free page. A wave that
+// With less than one part in this many free, free chunks are sought before free pages. A wave that
 // asks for one size alone is filling memory rather than turning it over, and goes on for longer.
 constexpr u32 kLowParts = 2;
 constexpr u32 kLowPartsForWholeWave = 32;
@@ -68,8 +68,8 @@ constexpr u32 kLeasesPerFrugalCount = 4;
 constexpr u32 kPackingParts = 256;
 // A searcher that loses the race for a slab this many times looks elsewhere.
 constexpr u32 kLeaseTries = 6;
-// After this many slabs have had nothing for it, it builds one, if one part in this many of the
-// heap is still free.
+// Where memory is low, a refiller's first search builds a slab after this many have had nothing for
+// it, as long as one part in this many of the heap is free.
 constexpr u32 kSlabMisses = 2;
 constexpr u32 kReserveParts = 32;
 // In a heap that is half full, a short run first looks this far for a hole that it nearly fills.
@@ -87,8 +87,9 @@ constexpr u32 kLongRunPages = 64;
 // Waiting waves poll at once at first, then with sleeps that grow to a bound.
 constexpr u32 kSleepStepNanoseconds = 16;
 constexpr u32 kMaxSleepNanoseconds = 1024;
-// Polls before a waiter bypasses its slot: about 1 ms, or the time of fifty refills.
-constexpr u32 kSlotPolls = 700;
+// Polls before a waiter bypasses its slot: about 1 ms. Where leases are a few chunks each, others
+// may always be quicker to take them.
+constexpr u32 kSlotPolls = 704;
 // Polls before realloc stops waiting for pages that the holder of the lock on growth may be moving.
 constexpr u32 kExtensionPolls = 384;
 // Polls between searches, while another lane waits for the host.
