@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from .results import Measurement, Results
 
 SMALLEST_CHANGE = 0.05
+# No amount of noise hides a loss of this much.
+SUSPECT_LOSS = 0.1
 
 
 @dataclass(frozen=True)
@@ -34,9 +36,10 @@ def _verdict(old: Measurement | None, new: Measurement | None) -> str:
     # A share or a count is exact, so far less than a twentieth of it matters.
     least = SMALLEST_CHANGE / 10 if new.unit in ("%", "") else SMALLEST_CHANGE
     margin = max(least, (old.noise or 0) + (new.noise or 0)) * abs(old.median)
-    if abs(new.median - old.median) <= margin:
-        return "same"
-    return "better" if (new.median > old.median) == new.more_is_better else "worse"
+    gain = new.median - old.median if new.more_is_better else old.median - new.median
+    if abs(gain) > margin:
+        return "better" if gain > 0 else "worse"
+    return "maybe worse" if gain < 0 and -gain >= SUSPECT_LOSS * abs(old.median) else "same"
 
 
 def compare(old: Results, new: Results) -> list[Change]:

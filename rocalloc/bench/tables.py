@@ -15,7 +15,13 @@ from .results import Key, Measurement, Results
 from .rows import ROWS, axis
 
 _LONGEST_SWEEP_SHOWN_WHOLE = 24
-_VERDICT_STYLES = {"better": "green", "worse": "red", "faulty": "bold red", "missing": "yellow"}
+_VERDICT_STYLES = {
+    "better": "green",
+    "worse": "red",
+    "maybe worse": "yellow",
+    "faulty": "bold red",
+    "missing": "yellow",
+}
 
 
 def _number(value: float | None) -> str:

@@ -1,6 +1,7 @@
 """Reading, judging, comparing and drawing saved results."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -8,6 +9,9 @@ from rocalloc import InputError
 from rocalloc.bench.compare import compare
 from rocalloc.bench.findings import faults, findings, floor_ratios
 from rocalloc.bench.results import LARGEST_FILE, Measurement, Results, load
+from rocalloc.bench.rows import select_rows
+
+KEPT = Path(__file__).resolve().parents[2] / "results" / "h100.json"
 
 
 def measurement(median, **fields):
@@ -75,7 +79,10 @@ def test_creep_reports_where_it_levels_off(values, levels_at):
     [
         (measurement(100), measurement(104), "same"),
         (measurement(100), measurement(110), "worse"),
-        (measurement(100, noise=0.08), measurement(110, noise=0.08), "same"),
+        (measurement(100, noise=0.08), measurement(109, noise=0.08), "same"),
+        (measurement(100, noise=0.08), measurement(110, noise=0.08), "maybe worse"),
+        (measurement(100, noise=0.08), measurement(90, noise=0.08), "same"),
+        (measurement(0), measurement(0), "same"),
         (measurement(100), measurement(80), "better"),
         (measurement(98, unit="%"), measurement(96, unit="%"), "worse"),
         (measurement(1, unit="GB/s"), measurement(2, unit="GB/s"), "better"),
@@ -87,6 +94,22 @@ def test_creep_reports_where_it_levels_off(values, levels_at):
 def test_a_change_is_judged_against_the_noise(old, new, verdict):
     (change,) = compare(results(old), results(new))
     assert change.verdict == verdict
+
+
+def test_the_kept_results_have_every_row_that_a_gpu_runs():
+    kept = load(KEPT)
+    on_a_gpu = {row for row in select_rows(["all"]) if not row.startswith("operations-")}
+    assert {each.row for each in kept.measurements if each.allocator == "rocalloc"} == on_a_gpu
+    assert faults(kept) == []
+
+
+def test_every_kept_figure_is_flagged_once_it_is_a_tenth_worse():
+    kept, worse = load(KEPT), load(KEPT)
+    worse.measurements = [each for each in worse.measurements if each.median]
+    for each in worse.measurements:
+        each.median *= 0.899 if each.more_is_better else 1.101
+    verdicts = {change.verdict for change in compare(kept, worse) if change.new is not None}
+    assert verdicts == {"worse", "maybe worse"}
 
 
 def test_two_files_are_compared_row_by_row(cli, tmp_path):
