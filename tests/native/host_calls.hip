@@ -2,6 +2,7 @@
 #include <string>
 
 #include "other_user.h"
+#include "streams.h"
 
 using namespace driver;
 using namespace rocalloc::detail;
@@ -28,19 +29,6 @@ void expect_failures(HostHeap& owner, u64 count, u64 largest, const std::string&
   owner.check();
 }
 
-class OwnStream {
- public:
-  OwnStream() { check::ok(hipStreamCreateWithFlags(&stream_, hipStreamNonBlocking)); }
-  ~OwnStream() { static_cast<void>(hipStreamDestroy(stream_)); }
-  OwnStream(const OwnStream&) = delete;
-  OwnStream& operator=(const OwnStream&) = delete;
-
-  hipStream_t get() const { return stream_; }
-
- private:
-  hipStream_t stream_ = nullptr;
-};
-
 Blocks allocate_every_kind(const HostHeap& owner) {
   Random random(7);
   Blocks blocks(300);
@@ -52,14 +40,6 @@ Blocks allocate_every_kind(const HostHeap& owner) {
 }
 
 __global__ void free_one_block(Heap heap, void* block) { heap.free(block); }
-
-// Ends by itself, so that a call which waits for it fails the test and does not hang.
-__global__ void wait_for_word(Heap heap, u32* words) {
-  const u64 deadline = hw::clock_ticks() + Handle(heap.handle()).ticks(20'000'000);
-  while (hw::load<relaxed, system_scope>(words) == 0 && hw::clock_ticks() < deadline)
-    hw::sleep(1000);
-  hw::store<relaxed, system_scope>(words + 1, 1);
-}
 
 // Stands between a kernel and its host, and passes each request on after a pause.
 __global__ void allocate_through_relay(Heap heap, GrowthPort* own, GrowthPort* hosts,
@@ -258,21 +238,14 @@ TEST_CASE(a_checked_heap_looks_for_faults_at_a_reset_on_a_stream) {
 TEST_CASE(calls_on_a_stream_do_not_wait_for_another) {
   if (!check::on_gpu()) SKIP("an emulated launch has ended when it returns");
   HostHeap owner = growing_heap(64 * MiB);
-  const HostHeap other = fixed_heap(kSmallestHeap);
-  const OwnStream busy;
-  const OwnStream own;
-  const runtime::Polled<u32> words(2);
   allocate(owner, 10, 100);
   try_allocate(owner, 1, GiB);
-  hipLaunchKernelGGL(wait_for_word, dim3(1), dim3(1), 0, busy.get(), other.heap(),
-                     words.on_device());
-  out_of_memory([&] { owner.check(own.get()); });
-  CHECK(!owner.regions(own.get()).empty());
-  owner.reset(own.get());
-  owner.check(own.get());
-  const u32 has_ended = hw::load<relaxed, system_scope>(words.on_host() + 1);
-  hw::store<relaxed, system_scope>(words.on_host(), 1);
-  CHECK_EQ(has_ended, 0u);
+  expect_no_wait_for_other_streams([&](hipStream_t own) {
+    out_of_memory([&] { owner.check(own); });
+    CHECK(!owner.regions(own).empty());
+    owner.reset(own);
+    owner.check(own);
+  });
   expect_empty(owner);
 }
 

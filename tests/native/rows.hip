@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "containers_driver.h"
+#include "streams.h"
 
 namespace {
 
@@ -129,11 +130,6 @@ void expect_even_rows(u64 count, u64 length) {
   launch(count_right_items<T>, scaled(64, 1 << 20), values.data(), length, values.size(),
          right.data());
   CHECK_EQ(right.to_host()[0], count * length);
-}
-
-__global__ void spin_until(const u32* flag) {
-  using namespace rocalloc::detail;
-  while (hw::load<relaxed, device_scope>(flag) == 0) hw::sleep(1000);
 }
 
 }  // namespace
@@ -418,18 +414,10 @@ TEST_CASE(a_call_with_a_stream_waits_for_no_other) {
   job.write_to(staged);
   check::sync();
 
-  hipStream_t busy = nullptr;
-  hipStream_t own = nullptr;
-  check::ok(hipStreamCreateWithFlags(&busy, hipStreamNonBlocking));
-  check::ok(hipStreamCreateWithFlags(&own, hipStreamNonBlocking));
-  const check::Buffer<u32> flag(1);
-  hipLaunchKernelGGL(spin_until, dim3(1), dim3(1), 0, busy, flag.data());
-  const u64 total = staged.write_offsets(job.result.offsets.data(), own);
-  staged.write_values(job.result.values.data(), own);
-  const u32 one = 1;
-  check::ok(hipMemcpyAsync(flag.data(), &one, sizeof one, hipMemcpyHostToDevice, own));
-  CHECK_EQ(total, job.result.total());
+  expect_no_wait_for_other_streams([&](hipStream_t own) {
+    CHECK_EQ(staged.write_offsets(job.result.offsets.data(), own), job.result.total());
+    staged.write_values(job.result.values.data(), own);
+    check::ok(hipStreamSynchronize(own));
+  });
   job.result.expect_written();
-  check::ok(hipStreamDestroy(busy));
-  check::ok(hipStreamDestroy(own));
 }
