@@ -15,6 +15,11 @@ CUDA_ONLY = [
     "a_thread_with_no_context_is_left_with_none",
     "under_compute_sanitizer_a_heap_grows_into_memory_that_is_mapped_already",
 ]
+# ThreadSanitizer takes seconds to start a thousand lanes.
+MANY_LANES = [
+    "a_long_queue_is_no_timeout_while_the_server_answers",
+    "a_message_beyond_the_limit_is_refused_before_it_is_sent",
+]
 ROCM_SOURCES = (FAKE / "faults.hip", FAKE / "rocm_cases.hip")
 
 pytestmark = [pytest.mark.cpu, pytest.mark.one_mode, pytest.mark.usefixtures("backend")]
@@ -89,7 +94,13 @@ def build_server_faults(sanitizer):
     return builder.program("rpc_faults", [NATIVE / "rpc_faults.hip"], flags=UNOPTIMISED)
 
 
-@pytest.mark.parametrize("case", cases_in(NATIVE / "rpc_faults.hip"))
-@pytest.mark.parametrize("sanitizer", SANITIZERS)
+@pytest.mark.parametrize(
+    ("sanitizer", "case"),
+    [
+        pytest.param(sanitizer, case, marks=marks_for(sanitizer) if case in MANY_LANES else [])
+        for sanitizer in SANITIZERS
+        for case in cases_in(NATIVE / "rpc_faults.hip")
+    ],
+)
 def test_a_server_that_fails(sanitizer, case):
     expect_clean(build_server_faults(sanitizer), case)
