@@ -308,6 +308,28 @@ TEST_CASE(stragglers_count_after_any_lease_but_a_quick_one_or_one_that_waited_fo
   });
 }
 
+TEST_CASE(a_pause_of_the_gpu_leaves_a_run_most_of_its_patience) {
+  in_one_scene([](Scene& scene) {
+    const auto searches_until_null = [&](u32 pause_microseconds) {
+      u32 searches = 0;
+      alone([&] {
+        SearchPolicy policy;
+        for (auto past = SearchPolicy::Past::nothing_yet;; past = SearchPolicy::Past::as_told) {
+          const auto outcome = policy.step(scene.handle, {kRunClass, 2, 1}, 0, past);
+          if (outcome.verdict == SearchPolicy::Verdict::give_up) return;
+          if (!outcome.is_search()) continue;
+          note_put_back(scene.handle);  // each search fails, in a heap that never stands still
+          hw::sleep(1000 * (++searches == 2 ? pause_microseconds : 100));
+        }
+      });
+      return searches;
+    };
+    const u32 undisturbed = searches_until_null(100);
+    CHECK(undisturbed > 40 && undisturbed <= 60);
+    CHECK(searches_until_null(50'000) > undisturbed * 2 / 3);
+  });
+}
+
 TEST_CASE(a_forwarding_lease_has_no_chunks_to_take_or_to_evict) {
   rocalloc::HostHeap owner = driver::fixed_heap(4 * tuning::kBytesPerShard);
   const Handle handle(owner.heap().handle());

@@ -60,7 +60,7 @@ class SearchPolicy {
 
   // Takes one step other than a search, and says what the caller is to do.
   ROCALLOC_DEVICE Outcome step(Handle heap, Need need, u32 polls, Past past) {
-    if (past == Past::nothing_yet) bits_ = seen_ = since_ = 0;
+    if (past == Past::nothing_yet) bits_ = seen_ = since_ = waited_ = 0;
     if (past == Past::no_search) enter(State::start);
     const Step next = next_step(heap, need, polls);
     switch (next) {
@@ -127,7 +127,7 @@ class SearchPolicy {
     const bool grows = !has(kCannotGrow) && fits_under_limit(heap, need.pages);
     if (grows == is_thorough()) {
       bits_ = (bits_ & kCannotGrow) | (grows ? 0 : kThorough);
-      since_ = short_clock();
+      renew_patience();
     }
     return grows ? towards_growth(heap, growth, polls) : towards_verdict(heap, need, known);
   }
@@ -164,7 +164,7 @@ class SearchPolicy {
         return is_long(need.pages) ? Step::reclaim_cheaply : Step::reclaim_some;
       }
       if (!is_still || state() == State::reclaimed) {
-        bits_ += kOneRound;
+        end_round(heap);
         if (!is_out_of_patience(heap, need)) return Step::search;
         note_cause(heap, Failures::kContention);
         return Step::give_up;
@@ -179,11 +179,24 @@ class SearchPolicy {
     return Step::give_up;
   }
 
+  ROCALLOC_DEVICE void renew_patience() {
+    since_ = short_clock();
+    waited_ = 0;
+  }
+
+  // The clock also runs while another process has the GPU, so no one round may count for much.
+  ROCALLOC_DEVICE void end_round(Handle heap) {
+    const u32 now = short_clock();
+    const u64 most = heap.ticks(tuning::kRunPatienceMicroseconds / tuning::kFewestRunSearches);
+    waited_ += smaller(now - since_, static_cast<u32>(most));
+    since_ = now;
+    bits_ += kOneRound;
+  }
+
   ROCALLOC_DEVICE bool is_out_of_patience(Handle heap, Need need) const {
-    constexpr u32 kFewestRounds = 4;
     if (rounds() >= tuning::kPatientSearches) return true;
-    return need.is_row() && rounds() >= kFewestRounds && peek(&heap->reclaimers) == 0 &&
-           has_taken(heap, tuning::kRunPatienceMicroseconds);
+    return need.is_row() && peek(&heap->reclaimers) == 0 &&
+           waited_ >= heap.ticks(tuning::kRunPatienceMicroseconds);
   }
 
   // For a thorough search that has failed. Returns the first page of a run, or kNoPage.
@@ -202,7 +215,7 @@ class SearchPolicy {
     const Yield yield = reclaim_anything(heap, most, need.pages == 1 && !need.is_row());
     if (!yield.is_complete) enter(State::reclaimed);
     // In a still heap, no one is kept waiting by the time that this takes.
-    if (takes_everything) since_ = short_clock();
+    if (takes_everything) renew_patience();
     return kNoPage;
   }
 
@@ -252,8 +265,9 @@ class SearchPolicy {
   }
 
   u32 bits_;
-  u32 seen_;   // before the last search: the epoch if it was thorough, else supply_count()
-  u32 since_;  // a short_clock()
+  u32 seen_;    // before the last search: the epoch if it was thorough, else supply_count()
+  u32 since_;   // a short_clock()
+  u32 waited_;  // in ticks, by the rounds of a thorough search
 };
 
 // Most calls never come here. Their policy lies untouched on the stack, and takes no registers.

@@ -112,9 +112,10 @@ constexpr u32 kTightEpochs = 256;
 constexpr u32 kFirstReclaims = 32;
 
 // In a heap that never stands still, a call gives null after this many fruitless searches of the
-// whole heap, and one for several pages after this long.
+// whole heap, and one for several pages after this long and at least this many.
 constexpr u32 kPatientSearches = 1023;
 constexpr u32 kRunPatienceMicroseconds = 6000;
+constexpr u32 kFewestRunSearches = 4;
 
 // How long the driver's refusal stands.
 constexpr u32 kRefusalMicroseconds = 2000;
