@@ -308,6 +308,27 @@ TEST_CASE(stragglers_count_after_any_lease_but_a_quick_one_or_one_that_waited_fo
   });
 }
 
+TEST_CASE(a_busy_slot_soon_forgets_its_stragglers) {
+  in_one_scene([](Scene& scene) {
+    const Slab older(scene);
+    older.free(0, 8);
+    u32 frugal_leases = 0;
+    const auto refill_after = [&](u32 microseconds) {
+      alone([&] {
+        RefillHints hints(scene.handle, older.slot);
+        hints.history = SlotHistory::of(older.page, kPage, kPage, frugal_leases, 0);
+        hints.lease_age = static_cast<u32>(scene.handle.ticks(microseconds));
+        frugal_leases = next_frugal_leases(scene.handle, hints, older.slot);
+      });
+      return frugal_leases;
+    };
+    CHECK(refill_after(5000) != 0);
+    for (int lease = 1; lease < 15; ++lease) CHECK(refill_after(20) != 0);
+    CHECK_EQ(refill_after(20), 0u);
+    CHECK_EQ(refill_after(20), 0u);
+  });
+}
+
 TEST_CASE(a_pause_of_the_gpu_leaves_a_run_most_of_its_patience) {
   in_one_scene([](Scene& scene) {
     const auto searches_until_null = [&](u32 pause_microseconds) {

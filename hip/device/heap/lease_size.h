@@ -72,11 +72,10 @@ ROCALLOC_DEVICE bool meets_stragglers(Handle heap, const RefillHints& hints, Slo
   return is_frugal || (older.was_last_leased_by(slot) && older.has_stragglers());
 }
 
-// For SlotHistory. It counts down only now and then, so that a few bits outlast a burst of leases.
+// For SlotHistory. A slot that goes through leases quickly cannot afford small ones for long.
 ROCALLOC_DEVICE u32 next_frugal_leases(Handle heap, const RefillHints& hints, Slot slot) {
   if (meets_stragglers(heap, hints, slot)) return SlotHistory::kMaxFrugalLeases;
-  const bool counts = random_below(tuning::kLeasesPerFrugalCount) == 0;
-  return at_least_zero(hints.history.frugal_leases() - counts);
+  return at_least_zero(hints.history.frugal_leases() - 1);
 }
 
 // The fewest pages of which chunks leave no more than an eighth unused.

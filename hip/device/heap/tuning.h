@@ -60,8 +60,6 @@ constexpr u32 kDeadParts = 8;
 constexpr u32 kStragglerParts = 32;
 // For this long after the heap has grown, only a slow lease is trusted to show them.
 constexpr u32 kSettlingMicroseconds = 20000;
-// A slot that has seen them counts down its small leases once in this many, on average.
-constexpr u32 kLeasesPerFrugalCount = 4;
 
 // Where slabs are packed tightly, one is chosen from the lowest that has room and those within one
 // part in this many of the heap above it.
