@@ -100,6 +100,11 @@
   replace: mark_chunks_freed(bitfield, first, chunk)
   with: "MISTAKE ? void() : ORIGINAL"
 
+- name: carver-trusts-a-stale-bitfield
+  file: device/heap/carve.h
+  replace: hw::fetch_or<relaxed, device_scope>(bitfield + chunk / kWordBits, 0)
+  with: "MISTAKE ? peek(bitfield + chunk / kWordBits) : ORIGINAL"
+
 - name: carver-ignores-a-chunk-struck-from-below
   file: device/heap/carve.h
   replace: is_struck(heap, slab, index, first, chunk_bytes)

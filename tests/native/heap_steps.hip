@@ -218,6 +218,22 @@ TEST_CASE(a_page_that_empties_during_a_carving_is_found_by_a_later_one) {
   });
 }
 
+// Such a free may be the slab's last, and then nothing has the slab inspected again.
+TEST_CASE(a_carver_sees_the_bit_of_every_free_that_it_has_counted) {
+  in_many_scenes([](Scene& scene) {
+    const Slab slab(scene);
+    slab.free(13, 14);
+    slab.free(15, 16);
+    u32 carved = 0;
+    run(2, 1, [&](u32 thread) {
+      if (thread == 0) return scene.heap.free(slab.chunk(14));
+      while (SlabState{peek(scene.handle.state(slab.page))}.available() != 3) continue;
+      carved = carve_slab(scene.handle, slab.page);
+    });
+    CHECK_EQ(carved, 1u);
+  });
+}
+
 TEST_CASE(a_slab_that_closes_leaves_its_holes_to_their_new_owners) {
   in_one_scene([](Scene& scene) {
     const Slab slab(scene);

@@ -21,10 +21,13 @@ ROCALLOC_DEVICE bool is_struck(Handle heap, u32 slab, u32 index, u32 chunk, u32 
   return false;
 }
 
-ROCALLOC_DEVICE bool are_chunks_freed(const u64* bitfield, u32 chunk, u32 end) {
+ROCALLOC_DEVICE bool are_chunks_freed(u64* bitfield, u32 chunk, u32 end) {
   ROCALLOC_NO_UNROLL
   for (; chunk < end; chunk = next_word_start(chunk)) {
-    if ((bits_in_word(chunk, end - chunk) & ~peek(bitfield + chunk / kWordBits)) != 0) return false;
+    // No release lies between a free's bit and its count, so a load could miss a counted bit, and
+    // the page would be passed over for good. A read-modify-write sees the latest value.
+    const u64 freed = hw::fetch_or<relaxed, device_scope>(bitfield + chunk / kWordBits, 0);
+    if ((bits_in_word(chunk, end - chunk) & ~freed) != 0) return false;
   }
   return true;
 }
