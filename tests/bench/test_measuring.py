@@ -103,6 +103,12 @@ def test_every_aging_row_is_measured(cli, backend):
     assert figure(document, "hopeless", "more than is free: refused") == 100
     assert figure(document, "nearly-full", "to 64 KiB at 80%: longest call") > 0
 
+    fresh, afterwards, slowdown = (
+        figure(document, "phases", f"to 1 MiB: 64 B, {metric}")
+        for metric in ("fresh", "afterwards", "afterwards / fresh")
+    )
+    assert slowdown == pytest.approx(afterwards / fresh)
+
 
 def test_an_adapter_runs_the_aging_rows_of_a_fixed_heap_under_the_same_names(cli):
     document = measure(cli, "cpu", "aging", "--adapter", PLAIN_ADAPTER, "--flag=-Og")

@@ -43,9 +43,31 @@ inline void stacks_row(Trial& trial) {
   measure("every lane, 1 KB frames", {scale.count(65536)}, 1000);
 }
 
+// The median time of the allocating kernel of `fixed-64`. Its first run may grow the heap, and is
+// left out.
+inline double time_to_allocate_64(Trial& trial, const AgingHeap& owned) {
+  const Heap heap = owned.owner().heap();
+  Batch batch{trial.scale().batch_threads, Sizes::exactly(64)};
+  const auto blocks = zeroed_array<void*>(batch.threads);
+  batch.blocks = blocks.get();
+  const auto tally = zeroed_array<Tally>(1);
+  std::vector<double> times;
+  for (u32 run = 0; run <= trial.scale().runs; ++run) {
+    const double time = launch(allocate_batch<Heap>, batch.threads, heap, batch);
+    if (run != 0) times.push_back(time);
+    launch(free_batch<Heap>, batch.threads, heap, batch);
+    launch(count_nulls, batch.threads, batch, tally.get());
+  }
+  Tally faults{};
+  runtime::copy(&faults, tally.get(), sizeof faults);
+  trial.count_faults(faults);
+  return median(times);
+}
+
 inline void phases_row(Trial& trial) {
   const auto measure = [&](const char* name, u32 octaves) {
     const Variant variant(trial, name, 0);
+    const double when_fresh = time_to_allocate_64(trial, AgingHeap::growing());
     AgingHeap heap = AgingHeap::growing();
     const Phases phases{AgingScale(trial)};
     splitmix::Generator random(octaves);
@@ -59,6 +81,10 @@ inline void phases_row(Trial& trial) {
     const double peak = in_mib(heap.peak_live_bytes());
     variant.record("peak live", "MiB", peak);
     variant.record("committed / peak live", "x", in_mib(heap.committed_bytes()) / peak);
+    const double afterwards = time_to_allocate_64(trial, heap);
+    variant.record("64 B, fresh", "us", when_fresh);
+    variant.record("64 B, afterwards", "us", afterwards);
+    variant.record("64 B, afterwards / fresh", "x", afterwards / when_fresh);
     variant.publish();
   };
   measure("to 1 MiB", 16);
