@@ -208,3 +208,11 @@ def test_atomics_and_fences_follow_the_memory_model(arch):
     for name, kernel in kernels.items():
         operation, order, scope = re.fullmatch(r"([a-z]+)\d*_(\w+)_([a-z]+)", name).groups()
         assert ordering_steps(kernel) == required_steps(arch, operation, order, scope), name
+
+
+@pytest.mark.parametrize("arch", MODEL)
+def test_an_update_that_changes_nothing_is_not_turned_into_a_load(arch):
+    kernels = compile_kernels("idle_updates.hip", arch)
+    assert len(kernels) == 4
+    for name, kernel in kernels.items():
+        assert any(each.startswith("global_atomic") for each in kernel.instructions), name

@@ -65,10 +65,20 @@ ROCALLOC_DEVICE void store(W* address, W value) {
                      kBuiltinScope<scope>);
 }
 
+// LLVM turns a read-modify-write that changes nothing into a load, which may be stale (until its
+// pull request 218377). So it must not see that the operand is such a constant.
+template <Update kind, class W>
+ROCALLOC_DEVICE W hide_identity(W value) {
+  constexpr W kIdentity = kind == Update::bit_and ? ~W{0} : 0;
+  if (__builtin_constant_p(value) && value == kIdentity) asm volatile("" : "+v"(value));
+  return value;
+}
+
 template <Update kind, Order order, Scope scope, class W>
 ROCALLOC_DEVICE W update(W* address, W value) {
   constexpr int kOrder = kBuiltinOrder<kOrderLeft<order>>;
   constexpr int kScope = kBuiltinScope<scope>;
+  if constexpr (kind != Update::exchange) value = hide_identity<kind>(value);
   release_by_hand<order, scope>();
   if constexpr (kind == Update::add) {
     return __hip_atomic_fetch_add(global(address), value, kOrder, kScope);
