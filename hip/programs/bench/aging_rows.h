@@ -43,24 +43,28 @@ inline void stacks_row(Trial& trial) {
   measure("every lane, 1 KB frames", {scale.count(65536)}, 1000);
 }
 
+// Lets an Arena run its kernels on a heap that another owns.
+struct BorrowedHeap {
+  const HostHeap& owner;
+
+  Heap heap() const { return owner.heap(); }
+};
+
 // The median time of the allocating kernel of `fixed-64`. Its first run may grow the heap, and is
 // left out.
-inline double time_to_allocate_64(Trial& trial, const AgingHeap& owned) {
-  const Heap heap = owned.owner().heap();
+inline double time_to_allocate_64(Trial& trial, const AgingHeap& heap) {
+  ArenaOf<BorrowedHeap> arena(BorrowedHeap{heap.owner()});
   Batch batch{trial.scale().batch_threads, Sizes::exactly(64)};
   const auto blocks = zeroed_array<void*>(batch.threads);
   batch.blocks = blocks.get();
-  const auto tally = zeroed_array<Tally>(1);
   std::vector<double> times;
   for (u32 run = 0; run <= trial.scale().runs; ++run) {
-    const double time = launch(allocate_batch<Heap>, batch.threads, heap, batch);
+    const double time = arena.allocate(batch);
     if (run != 0) times.push_back(time);
-    launch(free_batch<Heap>, batch.threads, heap, batch);
-    launch(count_nulls, batch.threads, batch, tally.get());
+    arena.free(batch);
+    launch(count_nulls, batch.threads, batch, arena.tally());
   }
-  Tally faults{};
-  runtime::copy(&faults, tally.get(), sizeof faults);
-  trial.count_faults(faults);
+  trial.count_faults(arena.collect());
   return median(times);
 }
 
