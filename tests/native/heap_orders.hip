@@ -187,11 +187,17 @@ TEST_CASE(who_erases_verdicts_follows_those_who_recorded_them) {
 }
 
 TEST_CASE(who_evicts_a_slot_sees_its_lease) {
-  in_one_scene([](Scene& scene) {
+  in_many_scenes([](Scene& scene) {
     const Slab slab(scene);
+    slab.free(0, 2);
     const auto install = [&] {
-      install_lease(scene.handle, slab.slot, Lease::recycled(slab.page, 1));
-      record_lease(scene.handle, slab.slot, SlotHistory::of(kNoPage, 1024, 1024, 0, 0));
+      LeaseRequest request{};
+      request.slot_bits = slab.slot.bits;
+      request.refills_slot = true;
+      const Lease lease = try_lease(scene.handle, slab.slot, slab.page, Room::any, 2);
+      LeasePlan plan{};
+      plan.bytes = kPage;
+      share_lease(scene.handle, request, plan, lease, 0);
     };
     expect_handover(scene, install, [&] { return evict_slot(scene.handle, slab.slot); });
   });

@@ -3,6 +3,7 @@
 
 #ifdef ROCALLOC_CPU
 #include <algorithm>
+#include <set>
 #include <vector>
 
 #include "heap_scene.h"
@@ -345,6 +346,40 @@ TEST_CASE(a_busy_slot_soon_forgets_its_stragglers) {
   });
 }
 
+TEST_CASE(a_whole_wave_makes_no_long_search_among_stragglers) {
+  rocalloc::HostHeap owner = driver::fixed_heap(32 << 20);
+  const Handle handle(owner.heap().handle());
+  const auto plan_for = [&](u32 lanes) {
+    LeasePlan plan{};
+    alone([&] {
+      RefillHints hints(handle, Slot{});
+      hints.history = SlotHistory::of(kNoPage, kPage, kPage, SlotHistory::kMaxFrugalLeases, 0);
+      plan = plan_lease(handle, hints, Slot{}, lanes, false);
+    });
+    return plan;
+  };
+  CHECK(plan_for(8).packs_tightly() && !plan_for(8).may_give_up);
+  CHECK(!plan_for(wave_size()).packs_tightly() && plan_for(wave_size()).may_give_up);
+}
+
+TEST_CASE(compute_units_choose_different_slabs_of_a_cluster) {
+  in_one_scene([](Scene& scene) {
+    constexpr u32 kSlabs = 16;
+    std::set<u32> units;
+    std::set<u32> chosen;
+    const PageSet set(scene.handle, PageSet::roomy(0));
+    alone([&] { set.insert_run(kWordBits, kSlabs); });
+    run(kSlabs, 1, [&](u32) {
+      units.insert(hw::compute_unit());
+      chosen.insert(set.one_of_next(kWordBits, 2 * kWordBits, false));
+      CHECK_EQ(set.one_of_next(kWordBits, 2 * kWordBits, true), kWordBits);
+    });
+    CHECK(units.size() > 1);
+    CHECK_EQ(chosen.size(), units.size());
+    CHECK(*chosen.begin() >= kWordBits && *chosen.rbegin() < kWordBits + kSlabs);
+  });
+}
+
 TEST_CASE(a_pause_of_the_gpu_leaves_a_run_most_of_its_patience) {
   in_one_scene([](Scene& scene) {
     const auto searches_until_null = [&](u32 pause_microseconds) {
@@ -375,7 +410,7 @@ TEST_CASE(a_forwarding_lease_has_no_chunks_to_take_or_to_evict) {
     for (u32 shard = 1; shard < handle.shards(); ++shard) {
       // A slot that had tickets before it forwarded still counts as leased.
       const Slot slot = Slot::of(shard, 0);
-      record_lease(handle, slot, SlotHistory::of(kNoPage, 1024, 1024, 0, 0));
+      mark_leased(handle, slot);
       install_lease(handle, slot, Lease::forwarding(100));
     }
   });

@@ -52,6 +52,11 @@ ROCALLOC_HOST_DEVICE u64 rotate_right(u64 word, u32 by) {
   return word >> (by % kWordBits) | word << ((kWordBits - by) % kWordBits);
 }
 
+// The first set bit from bit `seed` on, going round. `word` must have one.
+ROCALLOC_HOST_DEVICE u32 set_bit_from(u64 word, u32 seed) {
+  return (hw::lowest_bit(rotate_right(word, seed)) + seed) % kWordBits;
+}
+
 // The lowest `count` set bits of `word`, or all of them.
 ROCALLOC_HOST_DEVICE u64 lowest_set_bits(u64 word, u32 count) {
   u32 width = 0;

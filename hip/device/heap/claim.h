@@ -14,7 +14,7 @@ constexpr u32 kNoChunk = ~0u;
 ROCALLOC_DEVICE u32 claim_any_bit(u64* bitfield, u32 word, u64 freed, u32 seed) {
   ROCALLOC_NO_UNROLL
   while (freed != 0) {
-    const u32 bit = (hw::lowest_bit(rotate_right(freed, seed)) + seed) % kWordBits;
+    const u32 bit = set_bit_from(freed, seed);
     // Acquires from the fence of the chunk's free.
     freed = hw::fetch_and<acquire, device_scope>(bitfield + word, ~bit_in_word(bit));
     if ((freed & bit_in_word(bit)) != 0) return word * kWordBits + bit;

@@ -26,9 +26,9 @@ struct LeaseRequest {
 ROCALLOC_DEVICE_COLD_ON_AMD LeasePlan begin_lease_search(Handle heap, LeaseRequest request) {
   heap = heap.uniform();
   const RefillHints hints(heap, request.slot());
-  const u32 eviction_epoch = peek(&heap->eviction_epoch);
   const u32 epoch = begin_visit(heap);
-  const bool is_tight = eviction_epoch != 0 && epoch - eviction_epoch < tuning::kTightEpochs;
+  const bool is_tight =
+      hints.eviction_epoch != 0 && epoch - hints.eviction_epoch < tuning::kTightEpochs;
   LeasePlan plan =
       plan_lease(heap, hints, request.slot(),
                  request.is_whole_wave ? gpu::wave_size() : request.lanes, request.was_forwarded);
@@ -65,23 +65,33 @@ ROCALLOC_DEVICE_COLD_ON_AMD void share_lease(Handle heap, LeaseRequest request, 
   hw::fence<release, device_scope>();
   // A slot's last two slabs are not reused, since their blocks may be about to be freed.
   const bool keeps_last = !plan.packs_tightly() && !lease.is_forwarding();
+  const u32 tickets = static_cast<u32>(lease.remaining());
+  if (request.refills_slot) {
+    install_lease(heap, slot, lease.less(smaller<u32>(request.lanes, tickets)));
+  }
+
+  // The rest delays the caller's own wave, so it shares one fence.
+  const PageSet any_room(heap, PageSet::any_room(slot.size_class()));
+  const PageSet uninspected(heap, PageSet::kUninspectedSlabs);
+  if (built_pages != 0) any_room.begin_insert(lease.page());
+  if (built_pages > 1) uninspected.begin_insert(lease.page());
   u32 older_page = kNoPage;
   if (request.refills_slot) {
-    const u32 tickets = static_cast<u32>(lease.remaining());
-    install_lease(heap, slot, lease.less(smaller<u32>(request.lanes, tickets)));
     const u32 held_bytes = lease.is_forwarding() ? 0 : tickets * request.chunk_bytes();
     const SlotHistory history = SlotHistory::of(keeps_last ? last_page : kNoPage, held_bytes,
                                                 plan.bytes, plan.frugal_leases, short_clock());
     older_page = record_lease(heap, slot, history).older_page();
   }
+  // Releases the lease and its history to vacate_slot, and the sets' leaves to PageSet::prune.
+  hw::fence<release, device_scope>();
+  if (request.refills_slot && !lease.is_forwarding()) mark_leased(heap, slot);
+  if (built_pages != 0) any_room.end_insert(lease.page());
+  if (built_pages > 1) uninspected.end_insert(lease.page());
+  prune_shared_word(heap, {lease.page(), built_pages});
+
   // A slab may have closed since, and a later one of this slot start on the same page.
   if (older_page == last_page || older_page == lease.page()) older_page = kNoPage;
   if (keeps_last || last_page == lease.page() || !request.refills_slot) last_page = kNoPage;
-
-  if (built_pages != 0) {
-    list_released_slab(heap, PageSet::any_room(slot.size_class()), lease.page());
-    if (built_pages > 1) list_released_slab(heap, PageSet::kUninspectedSlabs, lease.page());
-  }
   ROCALLOC_NO_UNROLL
   for (u32 turn = 0; turn < 2u + plan.is_sparing; ++turn) {
     age_slab(heap, slot, turn == 0 ? older_page : turn == 1 ? last_page : lease.page());
@@ -109,7 +119,7 @@ ROCALLOC_DEVICE_COLD LeaseFound find_lease(Handle heap, LeaseRequest request) {
   for (u32 turn = !plan.reuses; turn <= plan.takes_any_room && lease.bits == 0; ++turn) {
     lease = lease_used_slab(heap, request.slot(), turn == 0 ? Room::plenty : Room::any,
                             request.refills_slot && !request.is_whole_wave && plan.packs_tightly(),
-                            plan.may_give_up, most());
+                            plan.may_give_up && turn == plan.takes_any_room, most());
   }
   // A lease that a slab's room has cut short goes quickly, which is no reason to double the next.
   if (lease.bits != 0 && plan.packs_tightly())
@@ -124,7 +134,7 @@ ROCALLOC_DEVICE_COLD LeaseFound find_lease(Handle heap, LeaseRequest request) {
     const PageRun run = claim_slab_pages(heap, request.chunk_bytes(), plan.slab_pages);
     built_pages = run.count;
     if (run.count != 0) {
-      prune_pages(heap, run);  // now: once the slab is built, a carver may free some of its pages
+      prune_whole_words(heap, run);  // now: once the slab is built, a carver may free some pages
       const bool is_shared = plan.is_sparing || plan.packs_tightly();
       lease = build_slab(heap, request.slot(), run, is_shared ? most() : kMaxSlabChunks);
     }

@@ -20,33 +20,39 @@ ROCALLOC_DEVICE bool is_too_small(u32 committed_pages) {
 }
 
 // What a refill goes by. These are hints, and are loaded together: each trip to memory keeps every
-// wave of a compute unit waiting.
+// wave of a compute unit waiting. They are kept as loaded, so that the atomic which begins the
+// visit need not wait for them.
 struct RefillHints {
   SlotHistory history;
   u32 used_pages;
   u32 committed_pages;
   u32 usable_pages;
-  u32 leased_pages;
+  u32 leased_kib;
   u32 per_shard;
   u32 ticks_per_microsecond;
   u32 roomy_slabs;
   u32 slab_end;
-  u32 waiting_lanes;  // of all waves
-  u32 lease_age;      // in ticks
+  u32 eviction_epoch;
+  Lease last_lease;
+  u32 lease_age;  // in ticks
 
   ROCALLOC_DEVICE RefillHints(Handle heap, Slot slot)
       : history{peek(heap.history(slot.index()))},
         used_pages(peek(&heap->used_pages)),
         committed_pages(peek(&heap->committed_pages)),
         usable_pages(heap->layout.usable_pages),
-        leased_pages(kib_to_pages(peek(&heap->leased_kib))),
+        leased_kib(peek(&heap->leased_kib)),
         per_shard(heap->layout.per_shard),
         ticks_per_microsecond(heap->layout.ticks_per_microsecond),
         roomy_slabs(peek(&heap->roomy_slabs[slot.size_class()])),
         slab_end(peek(&heap->slab_end)),
-        waiting_lanes(at_least_zero(-Lease{peek(heap.slot(slot.index()))}.remaining())),
+        eviction_epoch(peek(&heap->eviction_epoch)),
+        last_lease{peek(heap.slot(slot.index()))},
         lease_age(history.ticks_until(short_clock())) {}
 
+  ROCALLOC_DEVICE u32 leased_pages() const { return kib_to_pages(leased_kib); }
+  // Of all waves.
+  ROCALLOC_DEVICE u32 waiting_lanes() const { return at_least_zero(-last_lease.remaining()); }
   ROCALLOC_DEVICE u32 spare_pages() const { return at_least_zero(committed_pages - used_pages); }
   ROCALLOC_DEVICE u32 pages_below_limit() const { return at_least_zero(usable_pages - used_pages); }
   // Whether the slot's last lease was used up so soon.
@@ -93,7 +99,7 @@ struct LeasePlan {
   u32 slab_pages : 8;  // of a new slab; 0 if the slot is to forward its callers instead
   u32 reuses : 1;      // a roomy slab is worth looking for
   u32 takes_any_room : 1;
-  u32 may_give_up : 1;  // the search for any room, and build a slab instead
+  u32 may_give_up : 1;  // the search for a used slab, and build a slab instead
   u32 has_spare_pages : 1;
   u32 frugal_leases : 4;  // for SlotHistory
   u32 slots_hold_too_much : 1;
@@ -112,14 +118,17 @@ ROCALLOC_DEVICE LeasePlan plan_lease(Handle heap, const RefillHints& hints, Slot
   const u32 spare = hints.spare_pages();
   const u32 last_bytes = hints.history.planned_bytes();
   LeasePlan plan{};
-  plan.frugal_leases = next_frugal_leases(heap, hints, slot);
+  // A whole wave takes a lease too quickly for a search among nearly full slabs to keep up.
+  const bool is_whole_wave = lanes == gpu::wave_size();
+  plan.frugal_leases = is_whole_wave ? 0 : next_frugal_leases(heap, hints, slot);
   plan.has_spare_pages = spare != 0;
-  const u32 low_parts = lanes == gpu::wave_size() ? kLowPartsForWholeWave : kLowParts;
+  const u32 low_parts = is_whole_wave ? kLowPartsForWholeWave : kLowParts;
   plan.is_memory_low = hints.pages_below_limit() * low_parts < hints.usable_pages;
   // A class whose slabs are all but full has a few chunks for each lease, and every slot fights for
-  // them. New slabs give it slack, until its searches succeed again.
-  plan.may_give_up = plan.is_memory_low && lanes != gpu::wave_size() && spare != 0 &&
-                     hints.pages_below_limit() * kReserveParts > hints.usable_pages;
+  // them. New slabs give it slack, until its searches succeed again. Whole waves do not fight for
+  // the last roomy slabs either.
+  const bool has_reserve = hints.pages_below_limit() * kReserveParts > hints.usable_pages;
+  plan.may_give_up = spare != 0 && has_reserve && (is_whole_wave || plan.is_memory_low);
 
   // Is a search for a roomy slab likely to be short? Where large leases go quickly, every shard may
   // be making one. A few slabs in a heap with much room can wait.
@@ -142,10 +151,10 @@ ROCALLOC_DEVICE LeasePlan plan_lease(Handle heap, const RefillHints& hints, Slot
   const u32 allowance =
       larger(spare / kSpareParts, smaller(budget, hints.pages_below_limit() / kSpareParts));
   const u32 ceiling =
-      larger((spare + hints.leased_pages) / 4 * 3,
-             smaller(budget, (hints.pages_below_limit() + hints.leased_pages) / 4 * 3));
-  plan.slots_hold_too_much = hints.leased_pages > ceiling / 4 * 3;
-  const bool slots_hold_little = hints.leased_pages < ceiling / 4;
+      larger((spare + hints.leased_pages()) / 4 * 3,
+             smaller(budget, (hints.pages_below_limit() + hints.leased_pages()) / 4 * 3));
+  plan.slots_hold_too_much = hints.leased_pages() > ceiling / 4 * 3;
+  const bool slots_hold_little = hints.leased_pages() < ceiling / 4;
 
   // The class's share of the wave stands for its share of all requests, unless the slots turn out
   // to hold little. A hub's share is that of all the shards that it may serve.
@@ -156,7 +165,7 @@ ROCALLOC_DEVICE LeasePlan plan_lease(Handle heap, const RefillHints& hints, Slot
   const bool is_proven = slots_hold_little && hints.went_within(kSlowTurnoverMicroseconds);
   u32 affordable =
       scale_to(per_peer, allowance * (is_proven ? gpu::wave_size() : lanes)) / gpu::wave_size();
-  if (hints.leased_pages > ceiling && slot.shard() != 0) {
+  if (hints.leased_pages() > ceiling && slot.shard() != 0) {
     affordable = smaller(affordable, last_bytes / (is_leaf ? 2 * kPageBytes : kPageBytes));
   }
 
@@ -167,12 +176,12 @@ ROCALLOC_DEVICE LeasePlan plan_lease(Handle heap, const RefillHints& hints, Slot
   if (hints.went_within(is_frugal ? kFrugalQuickMicroseconds : kQuickTurnoverMicroseconds))
     bytes *= 2;
   u32 chunks = lanes;
-  if (!is_frugal || lanes == gpu::wave_size()) {
+  if (!is_frugal || is_whole_wave) {
     const u32 per_shard = were_forwarded ? per_peer : hints.per_shard;
     const u32 waves = scale_to(per_shard, hw::waves_in_launch() / kSlabsPerLaunch);
     chunks *= larger(smaller(waves, kMaxSlabChunks), 1u);
   }
-  chunks = larger(chunks, hints.waiting_lanes);
+  chunks = larger(chunks, hints.waiting_lanes());
   const u32 least = larger(kMinLeaseBytes, smaller(kMinLeaseChunks * chunk_bytes,
                                                    affordable >= kLeafSlabs ? kPageBytes : 0));
   const u32 largest =
@@ -181,7 +190,7 @@ ROCALLOC_DEVICE LeasePlan plan_lease(Handle heap, const RefillHints& hints, Slot
       smaller<u64>(larger<u64>(larger(bytes, least), u64{chunks} * chunk_bytes), largest));
 
   // Where next to nothing is left, a ticket that lies in one slot makes another build a slab.
-  if (lanes != gpu::wave_size() && hints.pages_below_limit() * kScantParts < hints.usable_pages) {
+  if (!is_whole_wave && hints.pages_below_limit() * kScantParts < hints.usable_pages) {
     plan.bytes = smaller(plan.bytes,
                          larger(smaller(chunks, kMaxSlabChunks / 4) * chunk_bytes, kMinLeaseBytes));
   }

@@ -40,6 +40,15 @@ class PageSet {
     summarise(first, end);
   }
 
+  // The two halves of an insert, for a caller who has a release fence between them anyway. Neither
+  // waits for memory.
+  ROCALLOC_DEVICE void begin_insert(u32 page) const {
+    hw::post_or<device_scope>(leaf(page), bit_in_word(page));
+  }
+  ROCALLOC_DEVICE void end_insert(u32 page) const {
+    hw::post_or<device_scope>(summary(page), summary_bit(page));
+  }
+
   // Follows the setting of bits in the leaves of these pages.
   ROCALLOC_DEVICE void summarise(u32 first, u32 end) const {
     release_leaves();
@@ -97,6 +106,13 @@ class PageSet {
   ROCALLOC_DEVICE u32 next(u32 page, u32 end) const {
     const u64 members = next_word(page, end);
     return members != 0 ? page + hw::lowest_bit(members) : kNoPage;
+  }
+
+  // As next(); but unless the `lowest` is wanted, compute units choose different members of its
+  // word. Members come in clusters, and a crowd that all chose the first would take them in turn.
+  ROCALLOC_DEVICE u32 one_of_next(u32 page, u32 end, bool lowest) const {
+    const u64 members = next_word(page, end);
+    return members != 0 ? page + set_bit_from(members, lowest ? 0 : hw::compute_unit()) : kNoPage;
   }
 
   // Where the row of members that ends just before `end` starts, but no lower than `first`.

@@ -41,12 +41,14 @@ ROCALLOC_DEVICE u32* cursor_for(Handle heap, u32 pages) {
 // runs. Going back sooner would meet small holes, and make small slabs; and in a heap that is half
 // full, every search would walk through the crowd at the bottom.
 ROCALLOC_DEVICE void rewind_cursor(Handle heap, u32* cursor) {
+  // Loaded together, since a kernel that frees often ends with this.
   const u32 bottom = heap->layout.first_page;
   const u32 used = peek(&heap->used_pages);
   const u32 committed = peek(&heap->committed_pages);
-  if (used > heap->layout.usable_pages / 2) return;
+  const u32 usable = heap->layout.usable_pages;
+  const u32 page = PageCursor{peek(cursor)}.page();
   const u32 reach = smaller(used * tuning::kRewindSpread, (used + committed) / 2);
-  if (PageCursor{peek(cursor)}.page() > bottom + reach + tuning::kMinRewindPages) {
+  if (used <= usable / 2 && page > bottom + reach + tuning::kMinRewindPages) {
     hw::store<relaxed, device_scope>(cursor, bottom);
   }
 }
@@ -114,10 +116,9 @@ ROCALLOC_DEVICE u32 find_long_row(Handle heap, u32 page, u32 end, u32 count, u32
   }
 }
 
-// The start of the first `count` free pages at that alignment, within about `reach` pages of
-// `from`; or kNoPage.
-ROCALLOC_DEVICE u32 find_pages(Handle heap, u32 from, u32 reach, u32 count, u32 alignment) {
-  const u32 end = smaller(peek(&heap->committed_end), from + reach);
+// The start of the first `count` free pages at that alignment, from `from` up to about `end`; or
+// kNoPage.
+ROCALLOC_DEVICE u32 find_pages(Handle heap, u32 from, u32 end, u32 count, u32 alignment) {
   const PageSet free_pages(heap, PageSet::kFreePages);
   return is_long(count) ? find_long_row(heap, from, end, count, alignment)
                         : find_short_row(free_pages, from, end, count, alignment);
@@ -142,16 +143,20 @@ ROCALLOC_DEVICE u32 take_pages(Handle heap, u32 first, u32 count) {
   return count;
 }
 
-// Spares later searches the words that `run` has used up. No one may free the run meanwhile.
-ROCALLOC_DEVICE void prune_pages(Handle heap, PageRun run) {
-  const PageSet free_pages(heap, PageSet::kFreePages);
+// Spares later searches the words that lie wholly in `run`. No one may free the run meanwhile.
+ROCALLOC_DEVICE void prune_whole_words(Handle heap, PageRun run) {
   ROCALLOC_NO_UNROLL
-  for (u32 page = run.first; next_word_start(page) <= run.end(); page = next_word_start(page)) {
-    if (page % kWordBits == 0) {
-      free_pages.prune_owned(page);
-    } else if (peek(free_pages.leaf(page)) == 0) {
-      free_pages.prune(page);
-    }
+  for (u32 word = words_for(run.first); word < run.end() / kWordBits; ++word) {
+    PageSet(heap, PageSet::kFreePages).prune_owned(word * kWordBits);
+  }
+}
+
+// The same for a word whose last pages `run` took. It waits for memory, but can be done later.
+ROCALLOC_DEVICE void prune_shared_word(Handle heap, PageRun run) {
+  const PageSet free_pages(heap, PageSet::kFreePages);
+  if (run.first % kWordBits != 0 && next_word_start(run.first) <= run.end() &&
+      peek(free_pages.leaf(run.first)) == 0) {
+    free_pages.prune(run.first);
   }
 }
 
@@ -170,14 +175,16 @@ ROCALLOC_DEVICE bool reserve_pages(u32* cursor, PageCursor from, u32 first, u32 
 }
 
 // Claims `most` pages, or as few as `least`. `start` is what advance_cursor gave for them, and for
-// what the alignment may skip. The caller adds them to used_pages, and calls prune_pages.
+// what the alignment may skip. The caller adds them to used_pages, and prunes their words.
 ROCALLOC_DEVICE PageRun claim_pages(Handle heap, PageCursor start, u32 least, u32 most,
                                     u32 alignment) {
   ROCALLOC_NO_UNROLL
   for (u32 tries = 0;; ++tries) {
-    // A new stretch is cheaper than a walk through those that others are taking.
-    const u32 reach = tries == 0 ? most + alignment - 1 : 1u << kPageIndexBits;
-    const u32 first = find_pages(heap, start.page(), reach, least, alignment);
+    // A new stretch is cheaper than a walk through those that others are taking. Its end needs no
+    // load: no page beyond the committed ones is free.
+    const u32 end = tries == 0 ? smaller(start.page() + most + alignment - 1, heap.table_pages())
+                               : peek(&heap->committed_end);
+    const u32 first = find_pages(heap, start.page(), end, least, alignment);
     if (first != kNoPage) {
       const u32 skipped = first - start.page();
       const bool is_own = skipped < most + alignment - least;

@@ -49,7 +49,7 @@ ROCALLOC_DEVICE u32 find_slab(Handle heap, u32 set, u32 seed, bool packs) {
   u32 stop = end;
   ROCALLOC_NO_UNROLL
   for (;;) {
-    const u32 page = PageSet(heap, set).next(start, stop);
+    const u32 page = PageSet(heap, set).one_of_next(start, stop, packs);
     if (lowest != kNoPage) return page != kNoPage ? page : lowest;
     if (page == kNoPage && start != 0) {
       stop = start;
@@ -90,7 +90,7 @@ ROCALLOC_DEVICE Lease lease_used_slab(Handle heap, Slot slot, Room room, bool pa
   // One word holds both, since a second would add five registers to every kernel that allocates.
   constexpr u32 kPacks = 1;
   constexpr u32 kOneTry = 2;
-  u32 course = (takes_any && may_give_up ? tuning::kSlabMisses * kOneTry : ~kPacks) + packs;
+  u32 course = (may_give_up ? tuning::kSlabMisses * kOneTry : ~kPacks) + packs;
   ROCALLOC_NO_UNROLL
   for (; course >= kOneTry; course -= kOneTry) {
     const u32 page = find_slab(heap, set, slot.bits, (course & kPacks) != 0);

@@ -68,7 +68,8 @@ ROCALLOC_DEVICE_COLD RunSearch search_runs(Handle heap, hw::NarrowMask mask, u32
   }
   gpu::sync_lanes(mask);  // every lane's search lies inside the leader's visit
   before = hw::read_lane(mask, leader, before) + shares - share;
-  const u32 spare = spare_pages(heap);
+  const u32 committed = peek(&heap->committed_pages);
+  const u32 spare = at_least_zero(committed - peek(&heap->used_pages));
   const bool is_put_off =
       is_long(pages) && spare >= pages && (share == 0 || before > spare - pages);
   const bool searches = spare >= pages && !is_put_off;
@@ -80,13 +81,14 @@ ROCALLOC_DEVICE_COLD RunSearch search_runs(Handle heap, hw::NarrowMask mask, u32
     start.bits = hw::read_lane(mask, last, start.bits) + shares - share;
   }
   PageRun run{};
-  const bool is_crowded = spare < peek(&heap->committed_pages) / 2;
+  const bool is_crowded = spare < committed / 2;
   if (searches && is_crowded && alignment == 1 && pages <= kWordBits / 4)
     run = claim_snug_hole(heap, pages);
   if (searches && run.count == 0) run = claim_pages(heap, start, pages, pages, alignment);
   if (run.count != 0) {
     write_run_entry(heap, run);
-    prune_pages(heap, run);
+    prune_whole_words(heap, run);
+    prune_shared_word(heap, run);
   }
 
   const u32 claimed = gpu::reduce(mask, run.count);
@@ -107,12 +109,14 @@ ROCALLOC_DEVICE char* allocate_run(Handle heap, u64 mask, usize bytes, u32 align
   using Verdict = SearchPolicy::Verdict;
   using Past = SearchPolicy::Past;
   const u32 pages = pages_for(bytes);
-  bool done = bytes > u64{heap->layout.usable_pages} * kPageBytes;
+  // The exact limit would have to be loaded, so it is left until a search has failed.
+  bool done = bytes > u64{heap.table_pages()} * kPageBytes;
   u32 page = kNoPage;
   SearchPolicy policy;
   Past past = Past::nothing_yet;
   ROCALLOC_NO_UNROLL
   for (u32 polls = 0; gpu::ballot(mask, !done) != 0; ++polls) {
+    if (polls != 0 && pages > heap->layout.usable_pages) done = true;
     // The first search needs no advice.
     bool searches = !done;
     if (polls != 0) back_off(polls);

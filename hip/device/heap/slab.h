@@ -16,18 +16,21 @@ ROCALLOC_DEVICE void mark_chunks_freed(u64* bitfield, u32 first, u32 end) {
   }
 }
 
-// Waves are waiting for this one lane, so both loops are unrolled.
+// Waves are waiting for this one lane, so it stores in strides. `entry` is that of the first page,
+// and each next page's is one more.
 ROCALLOC_DEVICE void write_slab_tables(Handle heap, PageRun run, PageEntry entry, u32 capacity) {
-  constexpr u32 kStride = 4;
+  constexpr u32 kStride = 8;
   u32* next = heap.entry(run.first);
   hw::note_write(next, run.count * sizeof(u32));
   ROCALLOC_NO_UNROLL
-  for (u32 page = 0; page < run.count; page += kStride, next += kStride) {
+  for (u32 left = run.count; left >= kStride; left -= kStride) {
     for (u32 index = 0; index < kStride; ++index) {
-      if (index < run.count - page) {
-        hw::store<relaxed, device_scope>(next + index, entry.on_page(page + index).bits);
-      }
+      hw::store<relaxed, device_scope>(next++, entry.bits++);
     }
+  }
+  ROCALLOC_NO_UNROLL
+  for (u32 left = run.count % kStride; left != 0; --left) {
+    hw::store<relaxed, device_scope>(next++, entry.bits++);
   }
 
   // The bitfields of whole pages have room for the excess.

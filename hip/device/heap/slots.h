@@ -19,12 +19,13 @@ ROCALLOC_DEVICE SlotHistory record_lease(Handle heap, Slot slot, SlotHistory his
   const SlotHistory old{
       hw::exchange<relaxed, device_scope>(heap.history(slot.index()), history.bits)};
   hw::post_add<device_scope>(&heap->leased_kib, history.held_kib() - old.held_kib());
-  if (history.held_kib() != 0) {
-    // Releases the lease and its history to vacate_slot.
-    hw::fetch_or<release, device_scope>(heap.leased_slots() + slot.index() / kWordBits,
-                                        bit_in_word(slot.index()));
-  }
   return old;
+}
+
+// Follows record_lease and a release fence.
+ROCALLOC_DEVICE void mark_leased(Handle heap, Slot slot) {
+  hw::post_or<device_scope>(heap.leased_slots() + slot.index() / kWordBits,
+                            bit_in_word(slot.index()));
 }
 
 // Empties the slot, and returns what it held. A forwarding lease holds no memory, and stays.
@@ -45,7 +46,7 @@ ROCALLOC_DEVICE Lease withdraw_lease(u64* slot) {
 ROCALLOC_DEVICE_COLD Lease vacate_slot(Handle heap, Slot slot) {
   u64* const word = heap.leased_slots() + slot.index() / kWordBits;
   const u64 bit = bit_in_word(slot.index());
-  // Acquires from record_lease: clear, then look.
+  // Acquires from share_lease: clear, then look.
   if ((hw::fetch_and<acquire, device_scope>(word, ~bit) & bit) == 0) return {};
   const SlotHistory history{
       hw::fetch_and<relaxed, device_scope>(heap.history(slot.index()), ~SlotHistory::kHoldings)};
@@ -100,9 +101,9 @@ ROCALLOC_DEVICE PageRun every_page() { return {0, ~0u}; }
 // only where it closes a slab. Not inside a visit.
 ROCALLOC_DEVICE_COLD void tidy_one_slot(Handle heap, bool hold_too_much) {
   u32 index = random_slot(heap).index();
-  const u64 leased = rotate_right(peek(heap.leased_slots() + index / kWordBits), index);
+  const u64 leased = peek(heap.leased_slots() + index / kWordBits);
   if (leased == 0) return;
-  index = index - index % kWordBits + (index + hw::lowest_bit(leased)) % kWordBits;
+  index = index - index % kWordBits + set_bit_from(leased, index);
   const Lease lease{peek(heap.slot(index))};
   const u32 age = SlotHistory{peek(heap.history(index))}.ticks_until(short_clock());
   if (lease.remaining() < 0 || age < heap.ticks(tuning::kIdleMicroseconds)) return;
