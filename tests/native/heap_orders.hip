@@ -186,6 +186,38 @@ TEST_CASE(who_erases_verdicts_follows_those_who_recorded_them) {
   });
 }
 
+TEST_CASE(a_null_by_a_recorded_verdict_is_ordered_among_the_visits) {
+  for (const bool visit_comes_first : {true, false}) {
+    in_many_scenes([&](Scene& scene) {
+      driver::fill(scene.owner, kPage);
+      const auto fail = [&] { CHECK(scene.heap.malloc(16) == nullptr); };
+      const auto visit = [&] {
+        begin_visit(scene.handle);
+        end_visit(scene.handle, false);
+      };
+      run(1, 2, [&](u32) { fail(); });  // records the verdict
+      const u64 activity = scene.handle->activity;
+
+      // The second lane does not lead its wave's call.
+      u32 turn = 0;
+      run(2, 2, [&](u32 thread) {
+        if (thread == 3) return;
+        const bool visits = thread == 2;
+        const bool is_first = visits == visit_comes_first;
+        // NOLINTNEXTLINE(clang-diagnostic-for-loop-analysis): the other wave sets it
+        for (; !is_first && turn < (visits ? 2 : 1); hw::sleep(10)) {
+        }
+        if (!visits) rocalloc::gpu::sync_lanes(0b11);
+        if (is_first && thread != 0) hw::note_write(&scene.data, sizeof scene.data);
+        visits ? visit() : fail();
+        if (!is_first && thread != 0) hw::note_read(&scene.data, sizeof scene.data);
+        ++turn;
+      });
+      CHECK_EQ(scene.handle->activity, activity);
+    });
+  }
+}
+
 TEST_CASE(who_evicts_a_slot_sees_its_lease) {
   in_many_scenes([](Scene& scene) {
     const Slab slab(scene);

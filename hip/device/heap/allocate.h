@@ -154,6 +154,9 @@ ROCALLOC_DEVICE_COLD Pursuit pursue_chunks(Handle heap, hw::NarrowMask mask, Pur
         own.searches_for = hw::lanes_in(own.group);
     }
     if (gpu::ballot(mask, own.searches_for != 0) != 0) {
+      if (gpu::ballot(mask, own.searches_for != 0 && own.refill.consults_first()) != 0) {
+        catch_up_with_visits(heap, mask);
+      }
       ++own.polls;
       return own;
     }

@@ -34,7 +34,7 @@ class Refill {
     const bool has_overdrawn = static_cast<u32>(seen.remaining()) < count;
     if (has_overdrawn) {
       become(Role::refiller);
-      if (seen.is_refusal()) bits_ |= kNeedsAdvice;
+      if (seen.is_refusal()) need_advice(Advice::before_search);
     } else if (seen.is_forwarding() && !seen.is_deep_in_debt()) {
       go_to_parent();
     } else {
@@ -52,16 +52,20 @@ class Refill {
 
   ROCALLOC_DEVICE bool must_search() const { return role() >= Role::refiller; }
 
+  // Then it may take a recorded verdict for its answer, though it has made no visit.
+  ROCALLOC_DEVICE bool consults_first() const { return advice() == Advice::before_search; }
+
   // The step of the other roles. It may also return Lease::refusal().
   ROCALLOC_DEVICE Lease search(Handle heap, SearchPolicy* policy, u32 count, u32 polls) {
     // A slot's first search needs no advice, unless its last refill failed.
     bool is_retry = false;
     bool is_thorough = false;
-    if (has(kNeedsAdvice) || role() == Role::bypass) {
+    if (advice() != Advice::unneeded) {
       using Past = SearchPolicy::Past;
       const SearchPolicy::Outcome outcome =
-          consult(policy, heap, need(), polls, has(kHasPolicy) ? Past::as_told : Past::nothing_yet);
-      bits_ |= kHasPolicy;
+          consult(policy, heap, need(), polls,
+                  advice() == Advice::begun ? Past::as_told : Past::nothing_yet);
+      set_advice(Advice::begun);
       if (outcome.verdict == SearchPolicy::Verdict::give_up) return give_up(heap);
       if (!outcome.is_search()) return {};
       is_retry = !is_too_small(peek(&heap->committed_pages));
@@ -70,9 +74,9 @@ class Refill {
     const Lease lease =
         search_for_lease(heap, {slot().bits, count, has(kWholeWave), has(kWasForwarded),
                                 role() == Role::refiller, is_retry, is_thorough});
-    bits_ |= kNeedsAdvice;
+    need_advice(Advice::after_search);
     if (lease.bits == 0) return {};
-    bits_ &= ~(kNeedsAdvice | kHasPolicy);
+    set_advice(Advice::unneeded);
     become(Role::waiter);
     if (!lease.is_forwarding()) return lease;
     go_to_parent();
@@ -81,18 +85,28 @@ class Refill {
 
  private:
   enum class Role : u8 { waiter, arrival, refiller, bypass };
+  // When the leader turns to its SearchPolicy.
+  enum class Advice : u8 { unneeded, before_search, after_search, begun };
 
   static constexpr u32 kRoleShift = 16;
   static constexpr u32 kWholeWave = 1u << 18;  // asked for this class, however few lanes still wait
   static constexpr u32 kWasForwarded = 1u << 19;
-  static constexpr u32 kNeedsAdvice = 1u << 20;
-  static constexpr u32 kHasPolicy = 1u << 21;
+  static constexpr u32 kAdviceShift = 20;
   static constexpr u32 kWaitsShift = 22;
 
   ROCALLOC_DEVICE bool has(u32 flags) const { return (bits_ & flags) != 0; }
   ROCALLOC_DEVICE Role role() const { return static_cast<Role>(field<kRoleShift, 2>(bits_)); }
   ROCALLOC_DEVICE void become(Role role) {
     bits_ = (bits_ & ~(3u << kRoleShift)) | static_cast<u32>(role) << kRoleShift;
+  }
+  ROCALLOC_DEVICE Advice advice() const {
+    return static_cast<Advice>(field<kAdviceShift, 2>(bits_));
+  }
+  ROCALLOC_DEVICE void set_advice(Advice advice) {
+    bits_ = (bits_ & ~(3u << kAdviceShift)) | static_cast<u32>(advice) << kAdviceShift;
+  }
+  ROCALLOC_DEVICE void need_advice(Advice when) {
+    if (advice() == Advice::unneeded) set_advice(when);
   }
   ROCALLOC_DEVICE u32 chunk_bytes() const { return class_size(slot().size_class()); }
   ROCALLOC_DEVICE Need need() const { return {slot().size_class(), pages_for(chunk_bytes()), 1}; }
@@ -109,7 +123,10 @@ class Refill {
     if (lease.remaining() == 0) return become(Role::arrival);
     // Where the last refill failed, this one most likely will: do not queue for the same answer.
     const bool is_hopeless = lease.is_refusal() && is_marked_exhausted(heap, need());
-    if (is_hopeless || count_wait(heap) == tuning::kSlotPolls) become(Role::bypass);
+    if (is_hopeless || count_wait(heap) == tuning::kSlotPolls) {
+      become(Role::bypass);
+      need_advice(Advice::before_search);
+    }
   }
 
   // Returns the polls that have found no tickets. Growth starts the count again: else all who had

@@ -23,6 +23,14 @@ ROCALLOC_DEVICE void note_put_back(Handle heap) {
   hw::fetch_add<release, device_scope>(&heap->activity, Activity::kOneEpoch);
 }
 
+// For lanes that may trust a verdict with no visit of their own. One of them may just have freed a
+// block, and left its listing to another's visit: a mere load could still miss that visit.
+ROCALLOC_DEVICE void catch_up_with_visits(Handle heap, u64 mask) {
+  // Releases these lanes' frees to begin_visit, and acquires from end_visit.
+  if (hw::rank_in(mask) == 0) hw::fetch_or<acq_rel, device_scope>(&heap->activity, 0);
+  gpu::sync_lanes(mask);
+}
+
 // A verdict names its epoch, but epochs wrap round. So the first change after it also erases it.
 ROCALLOC_DEVICE void erase_verdicts(Handle heap) {
   // Acquires from record_verdict: clear the flag, then erase what it stood for.
