@@ -218,6 +218,44 @@ TEST_CASE(a_null_by_a_recorded_verdict_is_ordered_among_the_visits) {
   }
 }
 
+TEST_CASE(a_short_run_that_waits_for_a_long_one_follows_the_visits_too) {
+  in_many_scenes([](Scene& scene) {
+    driver::fill(scene.owner, kPage);
+    bool has_visited = false;
+    run(2, 2, [&](u32 thread) {
+      if (thread == 2) {
+        begin_visit(scene.handle);
+        hw::note_write(&scene.data, sizeof scene.data);
+        end_visit(scene.handle, false);
+        has_visited = true;
+      } else if (thread < 2) {
+        while (!has_visited) hw::sleep(10);
+        const u32 pages = thread == 0 ? tuning::kLongRunPages : 1;
+        CHECK(allocate_run(scene.handle, 0b11, pages * kPage, 1) == nullptr);
+        hw::note_read(&scene.data, sizeof scene.data);
+      }
+    });
+  });
+}
+
+TEST_CASE(every_lane_that_catches_up_follows_the_visits) {
+  in_many_scenes([](Scene& scene) {
+    bool has_visited = false;
+    run(2, 2, [&](u32 thread) {
+      if (thread == 2) {
+        begin_visit(scene.handle);
+        hw::note_write(&scene.data, sizeof scene.data);
+        end_visit(scene.handle, true);
+        has_visited = true;
+      } else if (thread < 2) {
+        while (!has_visited) hw::sleep(10);
+        catch_up_with_visits(scene.handle, 0b11);
+        hw::note_read(&scene.data, sizeof scene.data);
+      }
+    });
+  });
+}
+
 TEST_CASE(who_evicts_a_slot_sees_its_lease) {
   in_many_scenes([](Scene& scene) {
     const Slab slab(scene);

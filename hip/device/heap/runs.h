@@ -104,7 +104,7 @@ ROCALLOC_DEVICE_COLD bool are_pages_spoken_for(Handle heap, u32 pages) {
   return is_long(pages) && spare >= pages && peek(&heap->sought_pages) > spare - pages;
 }
 
-// `alignment` is in pages. Lanes that ask for more than the heap get null at once.
+// `alignment` is in pages. Lanes that ask for more than the heap get null with no reclaiming.
 ROCALLOC_DEVICE char* allocate_run(Handle heap, u64 mask, usize bytes, u32 alignment) {
   using Verdict = SearchPolicy::Verdict;
   using Past = SearchPolicy::Past;
@@ -116,6 +116,8 @@ ROCALLOC_DEVICE char* allocate_run(Handle heap, u64 mask, usize bytes, u32 align
   Past past = Past::nothing_yet;
   ROCALLOC_NO_UNROLL
   for (u32 polls = 0; gpu::ballot(mask, !done) != 0; ++polls) {
+    // A lane that has sat out the first turn must follow that visit before it trusts a verdict.
+    if (polls == 1) gpu::sync_lanes(mask);
     if (polls != 0 && pages > heap->layout.usable_pages) done = true;
     // The first search needs no advice.
     bool searches = !done;
