@@ -349,17 +349,19 @@ TEST_CASE(a_busy_slot_soon_forgets_its_stragglers) {
 TEST_CASE(a_whole_wave_makes_no_long_search_among_stragglers) {
   rocalloc::HostHeap owner = driver::fixed_heap(32 << 20);
   const Handle handle(owner.heap().handle());
-  const auto plan_for = [&](u32 lanes) {
+  const auto plan_for = [&](u32 lanes, u32 roomy_slabs = 1) {
     LeasePlan plan{};
     alone([&] {
       RefillHints hints(handle, Slot{});
       hints.history = SlotHistory::of(kNoPage, kPage, kPage, SlotHistory::kMaxFrugalLeases, 0);
+      hints.roomy_slabs = roomy_slabs;
       plan = plan_lease(handle, hints, Slot{}, lanes, false);
     });
     return plan;
   };
   CHECK(plan_for(8).packs_tightly() && !plan_for(8).may_give_up);
   CHECK(!plan_for(wave_size()).packs_tightly() && plan_for(wave_size()).may_give_up);
+  CHECK(!plan_for(wave_size(), 1000).may_give_up);
 }
 
 TEST_CASE(compute_units_choose_different_slabs_of_a_cluster) {

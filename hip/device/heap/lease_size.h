@@ -124,11 +124,6 @@ ROCALLOC_DEVICE LeasePlan plan_lease(Handle heap, const RefillHints& hints, Slot
   plan.has_spare_pages = spare != 0;
   const u32 low_parts = is_whole_wave ? kLowPartsForWholeWave : kLowParts;
   plan.is_memory_low = hints.pages_below_limit() * low_parts < hints.usable_pages;
-  // A class whose slabs are all but full has a few chunks for each lease, and every slot fights for
-  // them. New slabs give it slack, until its searches succeed again. Whole waves do not fight for
-  // the last roomy slabs either.
-  const bool has_reserve = hints.pages_below_limit() * kReserveParts > hints.usable_pages;
-  plan.may_give_up = spare != 0 && has_reserve && (is_whole_wave || plan.is_memory_low);
 
   // Is a search for a roomy slab likely to be short? Where large leases go quickly, every shard may
   // be making one. A few slabs in a heap with much room can wait.
@@ -136,7 +131,8 @@ ROCALLOC_DEVICE LeasePlan plan_lease(Handle heap, const RefillHints& hints, Slot
       last_bytes >= kLargeLeaseBytes && hints.went_within(kQuickTurnoverMicroseconds);
   const u32 left_aside = spare > hints.used_pages ? hints.slab_end / PageSet::kSummaryPages : 0;
   const u32 beyond = at_least_zero(hints.roomy_slabs - left_aside);
-  plan.reuses = (is_rush && spare != 0 ? scale_to(hints.per_shard, beyond) : beyond) != 0;
+  const bool are_few = scale_to(hints.per_shard, beyond) == 0;
+  plan.reuses = is_rush && spare != 0 ? !are_few : beyond != 0;
 
   // A busy heap that is too small for its slots must grow, or it would pass its few free chunks
   // round for ever.
@@ -207,6 +203,12 @@ ROCALLOC_DEVICE LeasePlan plan_lease(Handle heap, const RefillHints& hints, Slot
   }
   // A whole used slab is too much for a slot that can afford no new one.
   if (!plan.packs_tightly() && plan.slab_pages == 0) plan.reuses = false;
+
+  // A class whose slabs are all but full has a few chunks for each lease, and every slot fights for
+  // them. New slabs give it slack, until its searches succeed again. Nor do whole waves fight for
+  // roomy slabs that are fewer than the shards.
+  plan.may_give_up = (is_whole_wave ? are_few : plan.is_memory_low) && spare != 0 &&
+                     hints.pages_below_limit() * kReserveParts > hints.usable_pages;
   return plan;
 }
 

@@ -66,8 +66,8 @@ constexpr u32 kSettlingMicroseconds = 20000;
 constexpr u32 kPackingParts = 256;
 // A searcher that loses the race for a slab this many times looks elsewhere.
 constexpr u32 kLeaseTries = 6;
-// For a whole wave, or where memory is low, a refiller's first search builds a slab after this many
-// have had nothing for it, as long as one part in this many of the heap is free.
+// Where slots fight for used slabs, a refiller's first search builds one after this many have had
+// nothing for it, as long as one part in this many of the heap is free.
 constexpr u32 kSlabMisses = 2;
 constexpr u32 kReserveParts = 32;
 // In a heap that is half full, a short run first looks this far for a hole that it nearly fills.
