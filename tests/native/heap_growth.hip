@@ -1,4 +1,6 @@
 // Heaps that grow while a kernel runs, and give memory back between kernels.
+#include <programs/stress/selftest_memory.h>
+
 #include <cstdlib>
 #include <filesystem>
 
@@ -204,3 +206,13 @@ TEST_CASE(an_idle_growing_heap_does_not_spin_and_still_answers) {
   expect_no_thread_spins();
   allocate(owner, 1, 200 * MiB);
 }
+
+#ifdef ROCALLOC_CPU
+TEST_CASE(the_selftest_tells_another_programs_allocation_from_a_trim_that_frees_nothing) {
+  check::require_growth();
+  static int readings = 0;
+  check_trim([] { return runtime::free_bytes() + (++readings == 1 ? std::size_t{GiB} : 0); });
+  CHECK_EQ(readings, 4);
+  CHECK_THROWS(check_trim([] { return std::size_t{GiB}; }), "the driver regained 0");
+}
+#endif

@@ -161,9 +161,12 @@ void check_containers() {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const std::map<std::string, void (*)()> parts{
-      {"primitives", check_primitives}, {"rpc", check_rpc},   {"growth", check_growth},
-      {"copies", check_copies},         {"trim", check_trim}, {"containers", check_containers}};
+  const std::map<std::string, void (*)()> parts{{"primitives", check_primitives},
+                                                {"rpc", check_rpc},
+                                                {"growth", check_growth},
+                                                {"copies", check_copies},
+                                                {"trim", [] { check_trim(runtime::free_bytes); }},
+                                                {"containers", check_containers}};
   const auto part = parts.find(argc == 2 ? argv[1] : "");
   require(part != parts.end(), "name one part of the self-test");
   part->second();

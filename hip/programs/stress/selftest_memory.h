@@ -1,6 +1,7 @@
 // The parts of the self-test that ask what a growing heap's memory is to the vendor's runtime.
 #pragma once
 
+#include <cmath>
 #include <cstdio>
 #include <numeric>
 #include <string>
@@ -86,20 +87,26 @@ inline void check_copies() {
   throw Unsupported(complaint + ". " + caveat);
 }
 
-// By the driver's count, since an unmapping can succeed and free nothing.
-inline void check_trim() {
+// By the driver's count, since an unmapping can succeed and free nothing. Other programs move that
+// count too, so a round that disagrees is tried again.
+inline void check_trim(usize (*free_bytes)()) {
+  constexpr int kRounds = 8;
   require_growth();
   HostHeap owner = growing_heap(GiB);
-  Blocks blocks = allocate(owner, 128, MiB);
-  free_all(owner, blocks);
-  const auto before = static_cast<double>(runtime::free_bytes());
-  const auto claimed = static_cast<double>(owner.trim());
-  const double regained = static_cast<double>(runtime::free_bytes()) - before;
   char figures[96];
-  std::snprintf(figures, sizeof figures, "trim() gave back %.0f MiB, and the driver regained %.0f",
-                claimed / MiB, regained / MiB);
-  // Half, since other programs may be using the device.
-  require(claimed >= 64 * MiB && regained >= claimed / 2, figures);
+  bool agrees = false;
+  for (int round = 0; round < kRounds && !agrees; ++round) {
+    Blocks blocks = allocate(owner, 128, MiB);
+    free_all(owner, blocks);
+    const auto before = static_cast<double>(free_bytes());
+    const auto claimed = static_cast<double>(owner.trim());
+    const double regained = static_cast<double>(free_bytes()) - before;
+    std::snprintf(figures, sizeof figures,
+                  "trim() gave back %.0f MiB, and the driver regained %.0f", claimed / MiB,
+                  regained / MiB);
+    agrees = claimed >= 64 * MiB && std::abs(regained - claimed) <= claimed / 2;
+  }
+  require(agrees, figures);
   std::puts(figures);
 }
 
