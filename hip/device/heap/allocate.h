@@ -153,10 +153,11 @@ ROCALLOC_DEVICE_COLD Pursuit pursue_chunks(Handle heap, hw::NarrowMask mask, Pur
       if (own.lease.bits == 0 && own.refill.must_search())
         own.searches_for = hw::lanes_in(own.group);
     }
+    // Not within the next test: nvcc would then peel the loop, which slows every waiting wave.
+    if (gpu::ballot(mask, own.searches_for != 0 && own.refill.consults_first()) != 0) {
+      catch_up_with_visits(heap, mask);
+    }
     if (gpu::ballot(mask, own.searches_for != 0) != 0) {
-      if (gpu::ballot(mask, own.searches_for != 0 && own.refill.consults_first()) != 0) {
-        catch_up_with_visits(heap, mask);
-      }
       ++own.polls;
       return own;
     }
