@@ -207,12 +207,11 @@ TEST_CASE(an_idle_growing_heap_does_not_spin_and_still_answers) {
   allocate(owner, 1, 200 * MiB);
 }
 
-#ifdef ROCALLOC_CPU
 TEST_CASE(the_selftest_tells_another_programs_allocation_from_a_trim_that_frees_nothing) {
+  if (check::on_gpu()) SKIP("needs a driver whose count nothing else moves");
   check::require_growth();
   static int readings = 0;
   check_trim([] { return runtime::free_bytes() + (++readings == 1 ? std::size_t{GiB} : 0); });
   CHECK_EQ(readings, 4);
   CHECK_THROWS(check_trim([] { return std::size_t{GiB}; }), "the driver regained 0");
 }
-#endif
