@@ -27,7 +27,7 @@ class PageSet {
   ROCALLOC_DEVICE void insert_bits(u32 page, u64 bits) const {
     if (hw::fetch_or<relaxed, device_scope>(leaf(page), bits) != 0) return;
     release_leaves();
-    hw::post_or<device_scope>(summary(page), summary_bit(page));
+    end_insert(page);
   }
 
   ROCALLOC_DEVICE void insert_run(u32 first, u32 count) const {

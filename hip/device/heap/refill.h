@@ -95,15 +95,16 @@ class Refill {
   static constexpr u32 kWaitsShift = 22;
 
   ROCALLOC_DEVICE bool has(u32 flags) const { return (bits_ & flags) != 0; }
-  ROCALLOC_DEVICE Role role() const { return static_cast<Role>(field<kRoleShift, 2>(bits_)); }
-  ROCALLOC_DEVICE void become(Role role) {
-    bits_ = (bits_ & ~(3u << kRoleShift)) | static_cast<u32>(role) << kRoleShift;
+  ROCALLOC_DEVICE void set_two_bits(u32 shift, u32 value) {
+    bits_ = (bits_ & ~(3u << shift)) | value << shift;
   }
+  ROCALLOC_DEVICE Role role() const { return static_cast<Role>(field<kRoleShift, 2>(bits_)); }
+  ROCALLOC_DEVICE void become(Role role) { set_two_bits(kRoleShift, static_cast<u32>(role)); }
   ROCALLOC_DEVICE Advice advice() const {
     return static_cast<Advice>(field<kAdviceShift, 2>(bits_));
   }
   ROCALLOC_DEVICE void set_advice(Advice advice) {
-    bits_ = (bits_ & ~(3u << kAdviceShift)) | static_cast<u32>(advice) << kAdviceShift;
+    set_two_bits(kAdviceShift, static_cast<u32>(advice));
   }
   ROCALLOC_DEVICE void need_advice(Advice when) {
     if (advice() == Advice::unneeded) set_advice(when);
