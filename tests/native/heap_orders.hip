@@ -35,6 +35,24 @@ void expect_handover(Scene& scene, const std::function<void()>& give,
   CHECK(was_taken);
 }
 
+// Both lanes of a wave run `work`, and then see all that another lane did in an earlier visit.
+void expect_to_follow_a_visit(Scene& scene, const std::function<void(u32)>& work) {
+  bool has_visited = false;
+  run(2, 2, [&](u32 thread) {
+    if (thread == 2) {
+      begin_visit(scene.handle);
+      hw::note_write(&scene.data, sizeof scene.data);
+      end_visit(scene.handle, false);
+      has_visited = true;
+    } else if (thread < 2) {
+      while (!has_visited) hw::sleep(10);
+      rocalloc::gpu::sync_lanes(0b11);
+      work(thread);
+      hw::note_read(&scene.data, sizeof scene.data);
+    }
+  });
+}
+
 }  // namespace
 
 TEST_CASE(a_visit_sees_what_another_has_put_back) {
@@ -187,72 +205,42 @@ TEST_CASE(who_erases_verdicts_follows_those_who_recorded_them) {
 }
 
 TEST_CASE(a_null_by_a_recorded_verdict_is_ordered_among_the_visits) {
-  for (const bool visit_comes_first : {true, false}) {
-    in_many_scenes([&](Scene& scene) {
-      driver::fill(scene.owner, kPage);
-      const auto fail = [&] { CHECK(scene.heap.malloc(16) == nullptr); };
-      const auto visit = [&] {
-        begin_visit(scene.handle);
-        end_visit(scene.handle, false);
-      };
-      run(1, 2, [&](u32) { fail(); });  // records the verdict
-      const u64 activity = scene.handle->activity;
+  in_many_scenes([](Scene& scene) {
+    driver::fill(scene.owner, kPage);
+    const auto fail = [&](u32) { CHECK(scene.heap.malloc(16) == nullptr); };
+    run(1, 2, fail);  // records the verdict
+    const u64 activity = scene.handle->activity;
 
+    const auto write_and_fail = [&](u32 lane) {
       // The second lane does not lead its wave's call.
-      u32 turn = 0;
-      run(2, 2, [&](u32 thread) {
-        if (thread == 3) return;
-        const bool visits = thread == 2;
-        const bool is_first = visits == visit_comes_first;
-        // NOLINTNEXTLINE(clang-diagnostic-for-loop-analysis): the other wave sets it
-        for (; !is_first && turn < (visits ? 2 : 1); hw::sleep(10)) {
-        }
-        if (!visits) rocalloc::gpu::sync_lanes(0b11);
-        if (is_first && thread != 0) hw::note_write(&scene.data, sizeof scene.data);
-        visits ? visit() : fail();
-        if (!is_first && thread != 0) hw::note_read(&scene.data, sizeof scene.data);
-        ++turn;
-      });
-      CHECK_EQ(scene.handle->activity, activity);
+      if (lane == 1) hw::note_write(&scene.data, sizeof scene.data);
+      fail(lane);
+    };
+    in_turn(write_and_fail, [&] {
+      begin_visit(scene.handle);
+      end_visit(scene.handle, false);
+      hw::note_read(&scene.data, sizeof scene.data);
     });
-  }
+    CHECK_EQ(scene.handle->activity, activity);
+
+    expect_to_follow_a_visit(scene, fail);
+    CHECK_EQ(scene.handle->activity, activity);
+  });
 }
 
 TEST_CASE(a_short_run_that_waits_for_a_long_one_follows_the_visits_too) {
   in_many_scenes([](Scene& scene) {
     driver::fill(scene.owner, kPage);
-    bool has_visited = false;
-    run(2, 2, [&](u32 thread) {
-      if (thread == 2) {
-        begin_visit(scene.handle);
-        hw::note_write(&scene.data, sizeof scene.data);
-        end_visit(scene.handle, false);
-        has_visited = true;
-      } else if (thread < 2) {
-        while (!has_visited) hw::sleep(10);
-        const u32 pages = thread == 0 ? tuning::kLongRunPages : 1;
-        CHECK(allocate_run(scene.handle, 0b11, pages * kPage, 1) == nullptr);
-        hw::note_read(&scene.data, sizeof scene.data);
-      }
+    expect_to_follow_a_visit(scene, [&](u32 lane) {
+      const u32 pages = lane == 0 ? tuning::kLongRunPages : 1;
+      CHECK(allocate_run(scene.handle, 0b11, pages * kPage, 1) == nullptr);
     });
   });
 }
 
 TEST_CASE(every_lane_that_catches_up_follows_the_visits) {
   in_many_scenes([](Scene& scene) {
-    bool has_visited = false;
-    run(2, 2, [&](u32 thread) {
-      if (thread == 2) {
-        begin_visit(scene.handle);
-        hw::note_write(&scene.data, sizeof scene.data);
-        end_visit(scene.handle, true);
-        has_visited = true;
-      } else if (thread < 2) {
-        while (!has_visited) hw::sleep(10);
-        catch_up_with_visits(scene.handle, 0b11);
-        hw::note_read(&scene.data, sizeof scene.data);
-      }
-    });
+    expect_to_follow_a_visit(scene, [&](u32) { catch_up_with_visits(scene.handle, 0b11); });
   });
 }
 
