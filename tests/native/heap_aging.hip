@@ -107,7 +107,10 @@ TEST_CASE(scratch_blocks_stay_within_the_footprint_bound) {
   } shapes[] = {{scaled32(4, 256), 16, 8, false},
                 {scaled32(4, 32), 16, 8, true},
                 {1, 16, 12, false},
-                {scaled32(2, 64), 4096, 4, false}};
+                {scaled32(1, 512), 16, 1, false},
+                {scaled32(2, 64), 4096, 4, false},
+                {scaled32(1, 64), 8192, 3, false},
+                {scaled32(1, 16), 128 * KiB, 1, false}};
   for (const auto& shape : shapes) {
     const HostHeap owner = growing_heap(rocalloc::Options::kDeviceMemory);
     Bustle bustle{1, scaled32(kComputeUnits, 512), shape.lanes, shape.smallest, shape.octaves};
@@ -116,6 +119,19 @@ TEST_CASE(scratch_blocks_stay_within_the_footprint_bound) {
     Blocks blocks;
     CHECK_EQ(run(owner, blocks, bustle).small_nulls, 0u);
     expect_footprint_bound(owner, audit(owner, blocks).live_bytes);
+  }
+}
+
+TEST_CASE(a_step_of_growth_leaves_room_under_the_footprint_bound) {
+  const struct {
+    u64 initial, most;
+  } rows[] = {{180 * MiB, 200 * MiB}, {GiB, GiB + GiB / 12}, {4 * GiB, 4 * GiB + GiB / 6}};
+  for (const auto& row : rows) {
+    const HostHeap owner = growing_heap(8 * GiB, row.initial);
+    const u64 before = capacity(owner);
+    for (const u64 bytes : {before, kPage}) allocate(owner, 1, bytes);
+    CHECK(capacity(owner) > before);
+    expect_at_most(capacity(owner), row.most, "after one step");
   }
 }
 

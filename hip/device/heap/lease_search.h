@@ -35,7 +35,8 @@ ROCALLOC_DEVICE_COLD_ON_AMD LeasePlan begin_lease_search(Handle heap, LeaseReque
   plan.is_memory_low |= request.is_thorough || !request.refills_slot;
   plan.is_sparing = !request.refills_slot || is_tight;
   if (!request.refills_slot || (plan.is_memory_low && plan.slab_pages == 0)) {
-    plan.slab_pages = snug_pages(request.chunk_bytes());
+    plan.slab_pages = larger<u32>(snug_pages(request.chunk_bytes()),
+                                  request.lanes * request.chunk_bytes() / kPageBytes);
   }
   plan.takes_any_room = plan.packs_tightly() || request.is_retry;
   plan.may_give_up &= request.refills_slot && !request.is_thorough && !request.is_retry;

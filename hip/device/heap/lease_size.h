@@ -14,9 +14,8 @@ ROCALLOC_DEVICE u32 slot_budget_pages() {
                  tuning::kMaxSlotBudgetPages);
 }
 
-// The slabs of a launch that turns its blocks over take about twice its slots' budget.
 ROCALLOC_DEVICE bool is_too_small(u32 committed_pages) {
-  return committed_pages < 2 * slot_budget_pages();
+  return committed_pages < tuning::kBudgetsPerHeap * slot_budget_pages();
 }
 
 // What a refill goes by. These are hints, and are loaded together: each trip to memory keeps every

@@ -46,7 +46,7 @@ class Refill {
   // The step of a waiter or an arrival. Returns tickets for some of the `count` lanes that wait, as
   // take_tickets would, or none. A bypass that has found nothing yet comes back for them too.
   ROCALLOC_DEVICE Lease poll(Handle heap, u32 count) {
-    if (role() == Role::waiter || role() == Role::bypass) watch_slot(heap);
+    if (role() == Role::waiter || role() == Role::bypass) watch_slot(heap, count);
     return role() == Role::arrival ? accept(take_tickets(heap, slot(), count), count) : Lease{};
   }
 
@@ -117,31 +117,38 @@ class Refill {
     become(Role::arrival);
   }
 
-  ROCALLOC_DEVICE void watch_slot(Handle heap) {
+  ROCALLOC_DEVICE void watch_slot(Handle heap, u32 count) {
     const Lease lease{peek(heap.slot(slot().index()))};
     if (lease.remaining() > 0) return become(Role::arrival);
     if (role() == Role::bypass || lease.is_deep_in_debt()) return;
     if (lease.remaining() == 0) return become(Role::arrival);
     // Where the last refill failed, this one most likely will: do not queue for the same answer.
     const bool is_hopeless = lease.is_refusal() && is_marked_exhausted(heap, need());
-    if (is_hopeless || count_wait(heap) == tuning::kSlotPolls) {
+    if (is_hopeless || has_waited(heap, patience(count))) {
       become(Role::bypass);
       need_advice(Advice::before_search);
     }
   }
 
-  // Returns the polls that have found no tickets. Growth starts the count again: else all who had
-  // waited for it would bypass at once, before their refiller could use the new pages.
-  ROCALLOC_DEVICE u32 count_wait(Handle heap) {
-    constexpr u32 kPollsPerLook = 64;
+  // In polls. Where free pages are few and scattered, a hub's lease has a few large chunks, and its
+  // one refiller cannot keep up with all the shards that it serves.
+  ROCALLOC_DEVICE u32 patience(u32 count) const {
+    const bool is_large = count * chunk_bytes() > tuning::kLargeDemandBytes;
+    return has(kWasForwarded) && is_large ? tuning::kHubPolls : tuning::kSlotPolls;
+  }
+
+  // Counts a poll that found no tickets, and is true once `most` have. Growth starts the count
+  // again: else all who had waited for it would bypass before their refiller used the new pages.
+  ROCALLOC_DEVICE bool has_waited(Handle heap, u32 most) {
+    constexpr u32 kPollsPerLook = tuning::kHubPolls;
     static_assert(tuning::kSlotPolls % kPollsPerLook == 0);
     static_assert(tuning::kSlotPolls <= ~0u >> kWaitsShift);
-    u32 waits = smaller((bits_ >> kWaitsShift) + 1, tuning::kSlotPolls);
+    u32 waits = smaller((bits_ >> kWaitsShift) + 1, most);
     if (waits % kPollsPerLook == 0 && GrowthState{peek(&heap->growth)}.has(GrowthState::kLocked)) {
       waits = 0;
     }
     bits_ = field<0, kWaitsShift>(bits_) | waits << kWaitsShift;
-    return waits;
+    return waits == most;
   }
 
   ROCALLOC_DEVICE Lease give_up(Handle heap) const {

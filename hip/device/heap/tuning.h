@@ -30,6 +30,8 @@ constexpr u32 kSpareParts = 2;
 // A heap also grows for its slots: by a page for each wave of the launch, within these bounds.
 constexpr u32 kMinSlotBudgetPages = 384;
 constexpr u32 kMaxSlotBudgetPages = 1536;
+// The slabs of a launch that turns its blocks over take about this many times that budget.
+constexpr u32 kBudgetsPerHeap = 2;
 // The first growth for a slab commits a page for each wave too, up to this many.
 constexpr u32 kFirstGrowthPages = 1792;
 // With less than one part in this many free, free chunks are sought before free pages. A wave that
@@ -88,6 +90,9 @@ constexpr u32 kMaxSleepNanoseconds = 1024;
 // Polls before a waiter bypasses its slot: about 1 ms. Where leases are a few chunks each, others
 // may always be quicker to take them.
 constexpr u32 kSlotPolls = 704;
+// The same, about 30 us, for lanes that were forwarded and together want more than this many bytes.
+constexpr u32 kHubPolls = 32;
+constexpr u32 kLargeDemandBytes = 8192;
 // Polls before realloc stops waiting for pages that the holder of the lock on growth may be moving.
 constexpr u32 kExtensionPolls = 384;
 // Polls between searches, while another lane waits for the host.
@@ -96,7 +101,7 @@ constexpr u32 kPollsPerSearch = 256;
 // Before the heap grows, one attempt to reclaim memory evicts and inspects no more than this.
 constexpr u32 kCheapEvictions = 32;
 constexpr u32 kCheapInspections = 512;
-// A call lets the heap grow after this many such attempts. With two, it can pass the footprint
+// A call lets the heap grow after this many such attempts. With four, it can pass the footprint
 // bound.
 constexpr u32 kReclaimRounds = 8;
 // It waits this long for the attempts of others.

@@ -18,11 +18,14 @@ constexpr u32 kGranulePages = kMappingGranule / kPageBytes;
 static_assert(kGranulePages == kMappingPages);
 constexpr u32 kPagesPerMiB = (1u << 20) / kPageBytes;
 
-// Each request costs the kernel a round trip, so a small heap doubles. A larger one adds what the
-// bound on its footprint leaves room for.
+// Each request costs the kernel a round trip, so a small heap doubles. A larger one adds little:
+// its last step must fit within the footprint bound, and most of the time goes on the mappings.
 u32 batch_pages(u32 committed) {
-  const u32 share = std::min(committed / 6, 128 * kPagesPerMiB + committed / 24);
-  return std::max(std::min(committed, 32 * kPagesPerMiB + share), 4 * kPagesPerMiB);
+  const u32 share = std::min(committed / 6, 16 * kPagesPerMiB + committed / 32);
+  const u32 batch = std::max(std::min(committed, 32 * kPagesPerMiB + share), 4 * kPagesPerMiB);
+  // A heap may grow this far with next to nothing live, and then the bound has little room left.
+  constexpr u32 kForSlots = tuning::kBudgetsPerHeap * tuning::kMaxSlotBudgetPages;
+  return committed < kForSlots ? std::min(batch, kForSlots + 8 * kPagesPerMiB - committed) : batch;
 }
 
 // Each mapping costs about 50 us, whatever its size, but trim() can only return whole ones.
