@@ -150,7 +150,8 @@ void hopeless_row(Trial& trial) {
 template <class Owner>
 void nearly_full_row(Trial& trial) {
   const AgingScale scale(trial);
-  const auto measure = [&](const char* name, u32 members, u32 largest, u32 percent_full) {
+  const auto measure = [&](const char* name, u32 members, u32 largest, u32 percent_full,
+                           bool rejoins_lanes = false) {
     const Crowd crowd{scale.count(members)};
     const Variant variant(trial, name, crowd.threads());
     const Sizes sizes = Sizes::log_uniform(16, largest);
@@ -158,7 +159,8 @@ void nearly_full_row(Trial& trial) {
     auto heap = AgingHeapOf<Owner>::fixed(static_cast<u64>(bytes) / (2 * kMiB) * 2 * kMiB);
     const auto holdings = zeroed_array<Holding>(crowd.members);
     const u32 rounds = AgingScale::repeats(128, 3);
-    const auto outcome = heap.run(Turnover{crowd, holdings.get(), sizes, 50, 100, 1, rounds, true});
+    const auto outcome =
+        heap.run(Turnover{crowd, holdings.get(), sizes, 50, 100, 1, rounds, true, rejoins_lanes});
     variant.record("nulls", "", static_cast<double>(outcome.nulls));
     variant.record("longest call", "ms", outcome.longest_call_ms);
     variant.record("kernel", "ms", outcome.kernel_ms);
@@ -167,6 +169,8 @@ void nearly_full_row(Trial& trial) {
   measure("to 64 KiB at 80%", 1U << 18, 64 * kKiB, 80);
   measure("to 1 MiB at 70%", 1U << 16, kMiB, 70);
   measure("to 8 KiB at 80%", 1U << 19, 8 * kKiB, 80);
+  measure("to 64 KiB at 80%, lanes rejoin", 1U << 18, 64 * kKiB, 80, true);
+  measure("to 1 MiB at 70%, lanes rejoin", 1U << 16, kMiB, 70, true);
 }
 
 template <class Owner>

@@ -65,6 +65,8 @@ struct Turnover {
   u32 seed = 0;
   u32 rounds = 1;
   bool times_calls = false;
+  // Else, on NVIDIA, lanes that skip a slow call run ahead, and the wave's parts take turns.
+  bool rejoins_lanes = false;
 };
 
 template <class DeviceHeap>
@@ -74,9 +76,11 @@ __global__ void turn_over(DeviceHeap heap, Turnover work, AgingTally* tally) {
   Holding held = work.holdings[member];
   const u64 bytes_before = held.bytes;
   const auto now = [&] { return work.times_calls ? hw::clock_ticks() : 0; };
+  const u64 lanes = gpu::lane_mask();
   u64 longest = 0;
   ROCALLOC_NO_UNROLL
   for (u32 round = 0; round < work.rounds; ++round) {
+    if (work.rejoins_lanes) gpu::sync_lanes(lanes);
     const u32 dice = scramble(work.seed) + 3 * round;
     const u64 start = now();
     if (held.block != nullptr && below(100, random_bits(member, dice)) < work.free_percent) {
