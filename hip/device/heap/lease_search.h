@@ -35,8 +35,9 @@ ROCALLOC_DEVICE_COLD_ON_AMD LeasePlan begin_lease_search(Handle heap, LeaseReque
   plan.is_memory_low |= request.is_thorough || !request.refills_slot;
   plan.is_sparing = !request.refills_slot || is_tight;
   if (!request.refills_slot || (plan.is_memory_low && plan.slab_pages == 0)) {
-    plan.slab_pages = larger<u32>(snug_pages(request.chunk_bytes()),
-                                  request.lanes * request.chunk_bytes() / kPageBytes);
+    // A wave of the largest chunks fits in a slab, since kMaxChunkBytes itself is served as a run.
+    plan.slab_pages =
+        larger(snug_pages(request.chunk_bytes()), pages_for(request.lanes * request.chunk_bytes()));
   }
   plan.takes_any_room = plan.packs_tightly() || request.is_retry;
   plan.may_give_up &= request.refills_slot && !request.is_thorough && !request.is_retry;
